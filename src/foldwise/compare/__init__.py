@@ -1,0 +1,1 @@
+"""Which workflow is better, and how sure that is."""

@@ -1,0 +1,1 @@
+"""Workflows made of workflows: branches, ensembles, feature selection, adjustments."""

@@ -1,0 +1,1 @@
+"""What every layer shares: verbs, values, tables, modes, tuning marks and protocols."""

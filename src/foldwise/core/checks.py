@@ -1,0 +1,145 @@
+"""Arguments are checked against their annotations, so a signature is also its validation."""
+
+import inspect
+import math
+import types
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import numpy as np
+from attrs import frozen
+
+from foldwise.core.display import brief
+from foldwise.core.errors import ArgumentError, listed, suggest
+from foldwise.core.tuning import Tune
+
+
+@frozen
+class Within:
+    """Bounds on a number, for use in `Annotated`. `open` leaves the bounds themselves out."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    open: bool = False
+
+    def holds(self, value: float) -> bool:
+        return self.low < value < self.high if self.open else self.low <= value <= self.high
+
+    def __str__(self) -> str:
+        if self.high == math.inf:
+            return f"{'above' if self.open else 'of at least'} {self.low:g}"
+        return f"{'strictly ' if self.open else ''}between {self.low:g} and {self.high:g}"
+
+
+Count = Annotated[int, Within(1)]
+Natural = Annotated[int, Within(0)]
+Positive = Annotated[float, Within(0, open=True)]
+NonNegative = Annotated[float, Within(0)]
+Proportion = Annotated[float, Within(0, 1)]
+OpenProportion = Annotated[float, Within(0, 1, open=True)]
+
+_REJECTED: Any = object()
+_UNIONS = (Union, types.UnionType)
+_WORDS = {int: "a whole number", float: "a number", bool: "True or False", str: "a string"}
+
+
+def _as_scalar(value: Any, kind: type) -> Any:
+    if kind is bool or isinstance(value, bool | np.bool_):
+        return bool(value) if kind is bool and isinstance(value, bool | np.bool_) else _REJECTED
+    if not isinstance(value, Real) or value != value:
+        return _REJECTED
+    if kind is float:
+        return float(value)
+    return int(float(value)) if float(value).is_integer() else _REJECTED
+
+
+def _convert(value: Any, annotation: Any) -> Any:
+    """The value as the annotated type, or `_REJECTED`. What cannot be checked passes."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        value = _convert(value, parts[0])
+        return value if value is not _REJECTED and parts[1].holds(value) else _REJECTED
+    if origin in _UNIONS:
+        return _convert_to_any(value, parts)
+    if origin is Literal:
+        return value if isinstance(value, str | int | None) and value in parts else _REJECTED
+    if annotation is int and isinstance(value, Integral) and not isinstance(value, bool):
+        return int(value)
+    if annotation in (int, float, bool):
+        return _as_scalar(value, annotation)
+    kind = origin or annotation
+    if kind is Any or not isinstance(kind, type) or getattr(kind, "_is_protocol", False):
+        return value
+    # An array or a Series serves wherever a sequence is asked for.
+    listlike = kind.__name__ == "Sequence" and hasattr(value, "__array__")
+    return value if listlike or isinstance(value, kind) else _REJECTED
+
+
+def _convert_to_any(value: Any, options: tuple[Any, ...]) -> Any:
+    """Of `int | float`, 1 stays a count and 1.0 a share."""
+    fits = [fit for option in options if (fit := _convert(value, option)) is not _REJECTED]
+    return next((fit for fit in fits if type(fit) is type(value)), fits[0] if fits else _REJECTED)
+
+
+def _describe(annotation: Any) -> str:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return f"{_describe(parts[0])} {parts[1]}"
+    if origin in _UNIONS:
+        return " or ".join(map(_describe, parts))
+    if origin is Literal:
+        return f"one of {listed(parts, 20)}"
+    if annotation is type(None):
+        return "None"
+    return _WORDS.get(annotation) or f"a {(origin or annotation).__name__}"
+
+
+def checked(value: Any, annotation: Any, where: str, name: str) -> Any:
+    """`value` as the annotated type. A `tune()` passes if all that it may become does."""
+    if annotation is inspect.Parameter.empty:
+        return value
+    if isinstance(value, Tune):
+        for end in value.ends():
+            checked(end, annotation, where, name)
+        return value
+    converted = _convert(value, annotation)
+    if converted is _REJECTED:
+        raise ArgumentError(
+            f"{where} needs `{name}` to be {_describe(annotation)}, but got {brief(value)}."
+        )
+    return converted
+
+
+def is_whole(annotation: Any) -> bool | None:
+    """Does the annotation ask for whole numbers (True), any number (False), or not say?"""
+    whole, fraction = (_convert(probe, annotation) for probe in (1, 0.5))
+    if annotation is inspect.Parameter.empty or (type(whole) is int) == (type(fraction) is float):
+        return None
+    return type(whole) is int
+
+
+def bind_checked(
+    signature: inspect.Signature, args: tuple[Any, ...], kwargs: Mapping[str, Any], where: str
+) -> inspect.BoundArguments:
+    """Match a call to a signature, and check every argument that was given."""
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise ArgumentError(_mismatch(signature, kwargs, where, error)) from None
+    for name, value in bound.arguments.items():
+        parameter = signature.parameters[name]
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            bound.arguments[name] = checked(value, parameter.annotation, where, name)
+    return bound
+
+
+def _mismatch(
+    signature: inspect.Signature, kwargs: Mapping[str, Any], where: str, error: TypeError
+) -> str:
+    parameters = signature.parameters.values()
+    names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    unknown = [name for name in kwargs if name not in names]
+    if unknown and not any(p.kind is p.VAR_KEYWORD for p in parameters):
+        return f"{where} has no argument {unknown[0]!r}. {suggest(unknown[0], names)}"
+    return f"{where}: {error}."

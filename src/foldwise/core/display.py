@@ -1,0 +1,54 @@
+"""How values print, as text and as HTML."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from html import escape
+from typing import Any
+
+import polars as pl
+
+from foldwise.core.frames import is_frame
+from foldwise.core.values import Frozen
+
+_LONGEST_ARGUMENT = 120
+
+
+def brief(value: Any) -> str:
+    """One argument, on one line, as the user might have written it."""
+    if is_frame(value):
+        return f"<{type(value).__name__}>"
+    if callable(value) and hasattr(value, "__name__"):
+        return str(value.__name__)
+    if isinstance(value, str):
+        return repr(value)
+    text = " ".join((str(value) if isinstance(value, pl.Expr) else repr(value)).split())
+    return text if len(text) <= _LONGEST_ARGUMENT else text[: _LONGEST_ARGUMENT - 3] + "..."
+
+
+def call_text(name: str, args: Iterable[Any] = (), kwargs: Mapping[str, Any] | None = None) -> str:
+    """`name(1, b=2)`."""
+    named = (f"{key}={brief(value)}" for key, value in (kwargs or {}).items())
+    return f"{name}({', '.join([*map(brief, args), *named])})"
+
+
+def numbered(prefix: str, count: int) -> list[str]:
+    """Names padded to the count: `Fold1` of 5, `Fold01` of 10."""
+    return [f"{prefix}{i:0{len(str(count))}}" for i in range(1, count + 1)]
+
+
+class PrintsAsTable(Frozen, ABC):
+    """A value that prints as a heading above a frame."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def _display(self) -> tuple[str, pl.DataFrame]: ...
+
+    def __repr__(self) -> str:
+        heading, frame = self._display()
+        return f"{heading}\n{frame}"
+
+    def _repr_html_(self) -> str:
+        heading, frame = self._display()
+        lines = "<br>".join(map(escape, heading.splitlines()))
+        return f"<div><p><strong>{lines}</strong></p>{frame._repr_html_()}</div>"

@@ -1,0 +1,108 @@
+"""Indicator columns for nominal ones: what `step_dummy` makes, and what models are given."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+from attrs import frozen
+
+from foldwise.core.errors import DataError, listed, warn
+from foldwise.core.limits import check_matrix_fits
+from foldwise.core.nominal import MISSING, Nominal
+from foldwise.core.protocols import Learned
+from foldwise.core.table import Column, Table
+from foldwise.core.values import Array, Floats, read_only
+
+
+@frozen(eq=False)
+class _Encoded:
+    """One nominal column. `seen` marks the levels that keep their own code; its last two entries,
+    both False, answer for the codes `UNSEEN` and `MISSING`."""
+
+    name: str
+    levels: tuple[str, ...]
+    first: int
+    names: tuple[str, ...]
+    shares: Floats
+    seen: Array
+
+    def indicators(self, column: Nominal) -> tuple[Array, list[str]]:
+        """An array of (indicators, rows), and the levels that training never saw."""
+        codes = column.codes_for(self.levels)
+        block = (np.arange(self.first, len(self.levels), dtype=np.int32)[:, None] == codes).view(
+            np.int8
+        )
+        ordinary = self.seen[codes]
+        if ordinary.all():
+            return block, []
+        missing = codes == MISSING
+        unseen = ~ordinary & ~missing
+        filled = block.astype(np.float64)
+        filled[:, missing] = np.nan
+        filled[:, unseen] = self.shares[self.first :, None]
+        return filled, [column.levels[code] for code in np.unique(column.codes[unseen])]
+
+
+@frozen(eq=False)
+class Indicators(Learned):
+    """A level that training never saw gets the training frequencies, not the reference level."""
+
+    encoded: tuple[_Encoded, ...]
+    keep: bool = False
+
+    @classmethod
+    def learn(
+        cls, table: Table, names: Sequence[str], where: str, *, one_hot: bool, keep: bool = False
+    ) -> "Indicators":
+        columns = {name: table.nominal(name) for name in names}
+        for name, column in columns.items():
+            column.check_not_misread(name, where)
+        _check_size(table.height, columns, where)
+        first = 0 if one_hot else 1
+        return cls(tuple(_encode(name, column, first) for name, column in columns.items()), keep)
+
+    def apply(self, table: Table) -> Table:
+        kept = table if self.keep else table.drop(column.name for column in self.encoded)
+        return kept.append(self._columns(table), "Encoding levels")
+
+    def _columns(self, table: Table) -> Iterator[tuple[str, Column]]:
+        news = []
+        for column in self.encoded:
+            block, unseen = column.indicators(table.nominal(column.name))
+            yield from zip(column.names, block, strict=True)
+            if unseen:
+                news.append(f"{column.name!r} ({listed(unseen, 4)})")
+        if news:
+            warn(
+                "New levels, never seen in training, were encoded as the training frequencies: "
+                f"{', '.join(news)}. step_other() or step_novel() gives them a level of their own."
+            )
+
+    def tidy(self) -> pl.DataFrame:
+        pairs = [(c.name, level) for c in self.encoded for level in c.levels[c.first :]]
+        return pl.DataFrame(pairs, {"terms": pl.String, "columns": pl.String}, orient="row")
+
+
+def _encode(name: str, column: Nominal, first: int) -> _Encoded:
+    counts = column.counts()
+    seen = [
+        n > 0 or level in column.reserved
+        for level, n in zip(column.levels, counts.tolist(), strict=True)
+    ]
+    names = tuple(f"{name}_{level}" for level in column.levels[first:])
+    shares = read_only(counts / max(int(counts.sum()), 1))
+    return _Encoded(name, column.levels, first, names, shares, read_only([*seen, False, False]))
+
+
+def _check_size(height: int, columns: dict[str, Nominal], where: str) -> None:
+    width = sum(len(column.levels) for column in columns.values())
+    try:
+        check_matrix_fits(height, width)
+    except MemoryError as error:
+        widest = max(columns, key=lambda name: len(columns[name].levels))
+        raise DataError(
+            f"{where} would make {error}, mostly for {widest!r} with its "
+            f"{len(columns[widest].levels):,} levels. If that is an id, use "
+            f'update_role({widest!r}, new_role="id"); if not, use step_other(), step_lencode() '
+            "or step_dummy_hash()."
+        ) from None

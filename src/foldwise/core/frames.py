@@ -1,0 +1,137 @@
+"""Frames at the door: whatever users bring becomes polars."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+
+from foldwise.core.errors import DataError, listed, suggest
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+FrameLike = pl.DataFrame | pl.LazyFrame | ArrowStream
+
+
+def is_frame(value: object) -> bool:
+    """Is this a polars, pandas or Arrow frame? A Series never is."""
+    kind = type(value)
+    if issubclass(kind, pl.DataFrame | pl.LazyFrame):
+        return True
+    has_columns = hasattr(kind, "columns") or hasattr(kind, "schema")
+    return has_columns and hasattr(kind, "__arrow_c_stream__")
+
+
+def _is_pandas(value: object) -> bool:
+    return hasattr(type(value), "iloc")
+
+
+def as_frame(data: Any, where: str = "foldwise") -> pl.DataFrame:
+    """A polars frame that later changes to `data` do not reach."""
+    if isinstance(data, pl.DataFrame):
+        return data.clone()
+    if isinstance(data, pl.LazyFrame):
+        # The streaming engine may reorder rows, and row numbers are what a split is made of.
+        return data.collect(engine="in-memory")
+    if not is_frame(data):
+        raise DataError(
+            f"{where} needs a polars, pandas or Arrow frame, but got {type(data).__name__}. "
+            "Wrap it in pl.DataFrame(...), with a name for each column."
+        )
+    if not _is_pandas(data):
+        return pl.DataFrame(data)
+    names = [str(name) for name in data.columns]
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise DataError(f"{where} got more than one column named {listed(repeated)}. Rename them.")
+    return pl.DataFrame([_from_pandas(column, str(name)) for name, column in data.items()])
+
+
+def as_series(values: Any, name: str = "") -> pl.Series:
+    """A polars Series from a list, an array, or a polars, pandas or Arrow column."""
+    if isinstance(values, pl.Series):
+        return values.alias(name or values.name)
+    if _is_pandas(values):
+        return _from_pandas(values, name)
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return pl.Series(name, values.copy())
+    if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
+        return pl.Series(name, values)
+    return _from_objects([None if item != item else item for item in values], name)
+
+
+def _from_pandas(column: Any, name: str) -> pl.Series:
+    """By hand, because `pl.from_pandas` needs pyarrow for text and loses the order of levels."""
+    dtype = column.dtype
+    if dtype.name == "category":
+        return enum_series(name, column.array.codes, [str(level) for level in dtype.categories])
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return pl.Series(name, column.to_numpy(copy=True), nan_to_null=True)
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return pl.Series(name, column.array.__arrow_array__())
+    if zone := getattr(dtype, "tz", None):
+        moments = pl.Series(name, column.dt.tz_convert(None).to_numpy(copy=True))
+        return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
+    return _from_objects(column.to_numpy(dtype=object, na_value=None).tolist(), name)
+
+
+def _from_objects(values: list[Any], name: str) -> pl.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) > 1 and any(issubclass(kind, str) for kind in kinds):
+        examples = {type(value): value for value in values if value is not None}
+        raise DataError(
+            f"Column {name!r} mixes text with other values, such as {listed(examples.values())}. "
+            "Convert it to numbers or to text."
+        )
+    return pl.Series(name, values, strict=False)
+
+
+def enum_series(name: str, codes: Any, levels: Sequence[str]) -> pl.Series:
+    """An `Enum` column from positions in `levels`; a negative one is null."""
+    positions = pl.Series(np.asarray(codes, dtype=np.int64))
+    if len(codes) and np.min(codes) < 0:
+        positions = positions.scatter(np.flatnonzero(np.asarray(codes) < 0), None)
+    return pl.Series(name, levels, dtype=pl.Enum(levels)).gather(positions)
+
+
+def check_columns(available: Iterable[str], wanted: Iterable[str], where: str) -> None:
+    """Refuse, by name, wanted columns that are not there."""
+    known = dict.fromkeys(available)
+    if missing := [name for name in wanted if name not in known]:
+        raise DataError(
+            f"{where} needs {listed(missing)}, which the data does not have. "
+            + suggest(missing[0], known)
+        )
+
+
+def column_of(frame: pl.DataFrame, name: str, where: str) -> pl.Series:
+    """One column by its literal name, with NaN as null."""
+    check_columns(frame.columns, [name], where)
+    column = frame.get_column(name)
+    return column.fill_nan(None) if column.dtype.is_float() else column
+
+
+def check_new_names(existing: Iterable[str], new: Iterable[str], where: str) -> None:
+    """Refuse generated names that collide with existing ones, or with each other."""
+    seen = set(existing)
+    for name in new:
+        if name in seen:
+            raise DataError(
+                f"{where} would make a column named {name!r}, but that name is taken. "
+                "Rename the other column, or the level that the name comes from."
+            )
+        seen.add(name)
+
+
+def series_of(name: str, values: Sequence[Any]) -> pl.Series:
+    """A column of Python values: typed when they are scalars of one kind, else `Object`."""
+    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    kinds = set(map(type, plain)) - {type(None)}
+    if kinds == {int, float}:
+        return pl.Series(name, plain, dtype=pl.Float64, strict=False)
+    scalar = all(kind in (int, float, str, bool) or kind.__module__ == "datetime" for kind in kinds)
+    if scalar and len(kinds) <= 1:
+        return pl.Series(name, plain)
+    return pl.Series(name, plain, dtype=pl.Object)

@@ -1,0 +1,107 @@
+"""Rows to learn from or to predict, with all that is known about them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+from attrs import evolve, field, frozen
+
+from foldwise.core.errors import SpecError
+from foldwise.core.frames import column_of
+from foldwise.core.modes import Task
+from foldwise.core.seeds import derive_seed
+from foldwise.core.table import Table
+from foldwise.core.values import Array, Floats, Ints
+
+PREDICTOR, OUTCOME, GROUP, TIME, WEIGHTS = "predictor", "outcome", "group", "time", "case_weights"
+
+
+@frozen(eq=False)
+class Rows:
+    """A table, and the facts that must follow its rows wherever they go.
+
+    `origin` is each row's position in `source`, the user's frame, so copies of a row share it.
+    `groups` and `time` are what internal splits must respect. `roles` lists only the columns that
+    are not predictors. `validation` rows were set aside for early stopping, and are baked as new
+    data. `seed` is the user's, and `stream` tells the splits of one run apart.
+    """
+
+    table: Table
+    source: pl.DataFrame
+    origin: Ints
+    roles: Mapping[str, str] = field(factory=dict)
+    known_task: Task | None = None
+    weights: Floats | None = None
+    groups: Ints | None = None
+    time: Array | None = None
+    validation: "Rows | None" = None
+    seed: int = 0
+    stream: int = 0
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, table: Table, **facts: Any) -> "Rows":
+        """Every row of `frame`, of which `table` holds the columns in use."""
+        return cls(table, frame, np.arange(frame.height), **facts)
+
+    @property
+    def height(self) -> int:
+        return self.table.height
+
+    @property
+    def task(self) -> Task:
+        if self.known_task is None:
+            raise SpecError('This needs an outcome. Name one, as in recipe("y ~ .").')
+        return self.known_task
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        return tuple(name for name in self.table.columns if name not in self.roles)
+
+    def role(self, name: str) -> str:
+        return self.roles.get(name, PREDICTOR)
+
+    def truth(self) -> Array:
+        """The outcome as the task's mode reads it: numbers, or positions in the task's levels."""
+        return self.task.truth(self.table)
+
+    def original(self, name: str, where: str) -> pl.Series:
+        """A column of the user's frame for these rows, whether or not the recipe uses it."""
+        return column_of(self.source, name, where).gather(self.origin)
+
+    def seed_for(self, *purpose: str | int) -> int:
+        return derive_seed(self.seed, self.stream, *purpose)
+
+    def with_table(self, table: Table) -> "Rows":
+        return evolve(self, table=table)
+
+    def take(self, index: Ints) -> "Rows":
+        """Some rows, by position. A repeated position makes a copy that is known to be one."""
+        return Rows(
+            self.table.take(index),
+            self.source,
+            self.origin[index],
+            self.roles,
+            self.known_task,
+            None if self.weights is None else self.weights[index],
+            None if self.groups is None else self.groups[index],
+            None if self.time is None else self.time[index],
+            self.validation,
+            self.seed,
+            self.stream,
+        )
+
+    def for_training(self, index: Ints) -> "Rows":
+        """The analysis rows of a split, with random streams of their own."""
+        return evolve(self.take(index), stream=derive_seed(0, index))
+
+    def for_predicting(self, index: Ints) -> "Rows":
+        """The assessment rows of a split, with the outcome blanked so that nothing can read it."""
+        return self.take(index).blinded()
+
+    def blinded(self) -> "Rows":
+        outcomes = [name for name, role in self.roles.items() if role == OUTCOME]
+        if not outcomes:
+            return self
+        blank = np.full(self.height, np.nan)
+        return self.with_table(self.table.replace(dict.fromkeys(outcomes, blank)))

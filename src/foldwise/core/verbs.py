@@ -1,0 +1,261 @@
+"""Verbs and `>>`: one definition, three spellings."""
+
+import functools
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast, overload
+
+import polars as pl
+from attrs import field, frozen
+
+from foldwise.core.checks import bind_checked
+from foldwise.core.display import call_text
+from foldwise.core.errors import ArgumentError
+from foldwise.core.frames import FrameLike, as_frame, is_frame
+from foldwise.core.values import Args, Frozen, snapshot, value_key
+
+__all__ = ["then"]
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+Given = TypeVar("Given")
+In_contra = TypeVar("In_contra", contravariant=True)
+Out_co = TypeVar("Out_co", covariant=True)
+
+
+class Pipe(Frozen, ABC, Generic[In_contra, Out_co]):
+    """A call that waits for its subject. Pipes compose with `>>`."""
+
+    __slots__ = ()
+    # Makes numpy and pandas hand `x >> pipe` over to us, whole.
+    __array_ufunc__ = None
+
+    @abstractmethod
+    def __call__(self, subject: In_contra, /) -> Out_co: ...
+
+    def __rrshift__(self, subject: In_contra) -> Out_co:
+        return self(subject)
+
+    @overload
+    def __rshift__(self, other: "Pipe[Out_co, R]") -> "Pipe[In_contra, R]": ...
+    @overload
+    def __rshift__(self, other: Any) -> Any: ...
+    def __rshift__(self, other: Any) -> Any:
+        if isinstance(other, Dispatcher):
+            other = other()
+        if not isinstance(other, Pipe):
+            return NotImplemented
+        return Chain((*self.links(), *other.links()))
+
+    def links(self) -> tuple["Pipe[Any, Any]", ...]:
+        return (self,)
+
+
+@frozen(repr=False)
+class Chain(Pipe[Any, Any]):
+    pipes: tuple[Pipe[Any, Any], ...]
+
+    def __call__(self, subject: Any, /) -> Any:
+        for pipe in self.pipes:
+            subject = pipe(subject)
+        return subject
+
+    def links(self) -> tuple[Pipe[Any, Any], ...]:
+        return self.pipes
+
+    def __repr__(self) -> str:
+        return " >> ".join(map(repr, self.pipes))
+
+
+@frozen(repr=False)
+class Call(Pipe[Any, Any]):
+    """A function with all its arguments but the first."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...] = field(converter=snapshot, eq=value_key)
+    kwargs: Args = field(converter=Args)
+
+    def __call__(self, subject: Any, /) -> Any:
+        apply = self.function.apply if isinstance(self.function, Dispatcher) else self.function
+        return apply(subject, *snapshot(self.args), **self.kwargs)
+
+    def __repr__(self) -> str:
+        if isinstance(self.function, Dispatcher):
+            return call_text(self.function.__name__, self.args, self.kwargs)
+        return call_text("then", (self.function, *self.args), self.kwargs)
+
+
+def then(function: Callable[..., R], /, *args: Any, **kwargs: Any) -> Pipe[Any, R]:
+    """Put any function, or any method, in a chain.
+
+    >>> pl.DataFrame({"x": [2, 1]}) >> then(pl.DataFrame.sort, "x") >> then(pl.DataFrame.rows)
+    [(1,), (2,)]
+    """
+    return Call(function, args, kwargs)
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+@frozen
+class Subject(Generic[Given, T]):
+    """What a verb acts on: its name for messages, a test, and a conversion for the body."""
+
+    description: str
+    accepts: Callable[[Any], bool]
+    convert: Callable[[Given], T] = _unchanged
+
+
+def _is_instance(kind: Any, value: object) -> bool:
+    return isinstance(value, kind)
+
+
+def instance_of(kind: Any, description: str = "") -> Subject[Any, Any]:
+    """The subject that is a class, or a union of classes."""
+    return Subject(description or f"a {kind.__name__}", functools.partial(_is_instance, kind))
+
+
+FRAME: Subject[FrameLike, pl.DataFrame] = Subject("a data frame", is_frame, as_frame)
+
+
+class Definition:
+    """An object that stands in a module for the function that defines it.
+
+    It keeps that function's name, docstring and signature for editors, `help` and doctest.
+    """
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(cast(Any, self), function)
+        self.__signature__ = inspect.signature(function)
+
+    def __get__(self, instance: object, owner: object = None) -> Self:
+        # Having `__get__` is what makes `help` treat this as a function.
+        return self
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A user's definition may live in a notebook, where a worker cannot import it.
+        ours = self.__module__.startswith("foldwise.")
+        return self.__qualname__ if ours else super().__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return self.__name__
+
+
+@frozen
+class _Method:
+    subject: Subject[Any, Any]
+    function: Callable[..., Any]
+    subject_name: str
+    rest: inspect.Signature
+
+
+class Dispatcher(Definition):
+    """A verb: a direct call when given its subject, otherwise a `Pipe`."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._methods: list[_Method] = []
+
+    def register(self, subject: Any) -> Callable[[T], T]:
+        """Say what the verb does for one more subject. A later one is tried first."""
+        accepted = subject if isinstance(subject, Subject) else instance_of(subject)
+
+        def add(function: Any) -> Any:
+            first, *rest = inspect.signature(function).parameters.values()
+            method = _Method(accepted, function, first.name, inspect.Signature(rest))
+            self._methods.insert(0, method)
+            return function
+
+        return add
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        for method in self._methods:
+            if args and method.subject.accepts(args[0]):
+                return self._run(method, args[0], args[1:], kwargs)
+            name = method.subject_name
+            if not args and name in kwargs and method.subject.accepts(kwargs[name]):
+                return self._run(method, kwargs.pop(name), (), kwargs)
+        self.check_waiting(args, kwargs)
+        return Call(self, args, kwargs)
+
+    def apply(self, subject: Any, /, *args: Any, **kwargs: Any) -> Any:
+        for method in self._methods:
+            if method.subject.accepts(subject):
+                return self._run(method, subject, args, kwargs)
+        raise ArgumentError(self.wrong_subject(subject))
+
+    def __rrshift__(self, subject: Any) -> Any:
+        return self.apply(subject)
+
+    def __rshift__(self, other: Any) -> Any:
+        return self() >> other
+
+    def _run(
+        self, method: _Method, subject: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> Any:
+        bound = bind_checked(method.rest, args, kwargs, f"{self.__name__}()")
+        return method.function(method.subject.convert(subject), *bound.args, **bound.kwargs)
+
+    def check_waiting(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        """Fail now, where the call is written, if no subject could make it valid."""
+        problems = []
+        for method in reversed(self._methods):
+            try:
+                bind_checked(method.rest, args, kwargs, f"{self.__name__}()")
+                return
+            except ArgumentError as error:
+                problems.append(str(error))
+        if args and not isinstance(args[0], str | int | float):
+            problems[0] += f"\nIf the first argument is the subject: {self.wrong_subject(args[0])}"
+        raise ArgumentError(problems[0])
+
+    def wrong_subject(self, subject: object) -> str:
+        expected = dict.fromkeys(method.subject.description for method in reversed(self._methods))
+        advice = getattr(type(subject), "advice_when_refused", "")
+        return (
+            f"{self.__name__}() acts on {' or '.join(expected)}, "
+            f"but got a {type(subject).__name__}. {advice}"
+        ).strip()
+
+
+class Verb(Protocol[In_contra, P, Out_co]):
+    """How type checkers see a verb."""
+
+    __name__: str
+
+    @overload
+    def __call__(self, subject: In_contra, /, *args: P.args, **kwargs: P.kwargs) -> Out_co: ...
+    @overload
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Pipe[In_contra, Out_co]: ...
+    def __rrshift__(self, subject: In_contra) -> Out_co: ...
+    def register(self, subject: Any) -> Callable[[T], T]: ...
+
+
+@overload
+def verb(
+    subject: Subject[Given, T],
+) -> Callable[[Callable[Concatenate[T, P], R]], Verb[Given, P, R]]: ...
+@overload
+def verb(subject: type[T]) -> Callable[[Callable[Concatenate[T, P], R]], Verb[T, P, R]]: ...
+def verb(subject: Any) -> Any:
+    """Make a verb of a function whose first parameter is its subject."""
+
+    def define(function: Callable[..., Any]) -> Dispatcher:
+        dispatcher = Dispatcher(function)
+        dispatcher.register(subject)(function)
+        return dispatcher
+
+    return define
+
+
+def generic(declaration: Callable[Concatenate[Any, P], R]) -> Verb[Any, P, R]:
+    """Declare a verb whose subjects are all registered elsewhere, by the layers that own them."""
+    return cast(Any, Dispatcher(declaration))  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""The one evaluation loop: plan, score one split, execute, collect."""

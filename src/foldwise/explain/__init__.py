@@ -1,0 +1,1 @@
+"""Why a fitted workflow predicts what it does."""

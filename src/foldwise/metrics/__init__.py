@@ -1,0 +1,1 @@
+"""Metrics and curves, a file a family."""

@@ -1,0 +1,1 @@
+"""Recipes: roles, selectors, formulas and steps."""

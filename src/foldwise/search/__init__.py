@@ -1,0 +1,1 @@
+"""Searches that propose candidates to the loop, and workflows that tune themselves."""

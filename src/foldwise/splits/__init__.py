@@ -1,0 +1,1 @@
+"""Splits: row indices over one shared frame."""

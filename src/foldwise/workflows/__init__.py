@@ -1,0 +1,1 @@
+"""Workflows: a recipe, a model and adjustments, fitted as one."""
