@@ -1,0 +1,1 @@
+"""Engines: what fits each model, a file a family."""

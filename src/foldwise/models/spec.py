@@ -1,0 +1,243 @@
+"""Model specifications, and how a model and its engines are defined."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, ParamSpec, Self, TypeVar
+
+from attrs import evolve, field, frozen
+
+from foldwise.core.checks import bind_checked
+from foldwise.core.display import call_text
+from foldwise.core.errors import ArgumentError, SpecError, listed, suggest, warn
+from foldwise.core.protocols import STOPPED_ROUND, Model, Needs, Predictor
+from foldwise.core.rows import Rows
+from foldwise.core.signatures import Tunables
+from foldwise.core.tuning import Binder, Tune
+from foldwise.core.values import NO_ARGS, Args
+from foldwise.core.verbs import Definition, Subject, instance_of, verb
+from foldwise.models.engine import Design, Engine, EngineFit, FitFamily, Settings
+from foldwise.models.fitted import FittedModel, OnlyClass
+
+__all__ = ["ModelSpec", "set_args", "set_engine", "set_mode"]
+
+P = ParamSpec("P")
+F = TypeVar("F", bound=FitFamily)
+MODEL_TYPES: dict[str, "ModelType[...]"] = {}
+_DEFAULT_HOLDOUT = 0.2
+
+
+class ModelType(Definition, Generic[P]):
+    """A model's constructor, such as `linear_reg`, and the engines that can fit it.
+
+    The defining function has only a signature and a docstring. Its `mode` and `engine` arguments
+    are the specification's; the others are the model's engine-neutral arguments. `instead` maps
+    the names of R engines to ours, and `space` names the arguments worth tuning.
+    """
+
+    def __init__(
+        self,
+        declaration: Callable[P, None],
+        ranges: Mapping[str, Tune],
+        space: tuple[str, ...],
+        instead: Mapping[str, str],
+    ) -> None:
+        super().__init__(declaration)
+        self.__signature__ = self.__signature__.replace(return_annotation=ModelSpec)
+        parameters = dict(self.__signature__.parameters)
+        self.default_engine: str = parameters.pop("engine").default
+        self.default_mode: str | None = parameters.pop("mode").default
+        self.open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        self.tunables = Tunables(self.__name__, parameters, ranges)
+        self.space, self.instead = space, instead
+        self.engines: dict[str, Engine] = {}
+        MODEL_TYPES[self.__name__] = self
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> "ModelSpec":
+        given = bind_checked(self.__signature__, args, kwargs, f"{self.__name__}()").arguments
+        engine = given.pop("engine", self.default_engine)
+        mode = given.pop("mode", self.default_mode)
+        return ModelSpec(self, engine, mode, self.tunables.without_defaults(given))
+
+    def engine(
+        self, name: str, modes: Iterable[str], needs: Needs, **about: Any
+    ) -> Callable[[F], F]:
+        """Register the decorated function as an engine. See `Engine` for the arguments."""
+
+        def register(fit: F) -> F:
+            self.engines[name] = Engine(name, frozenset(modes), fit, needs, **about)
+            return fit
+
+        return register
+
+
+def model(
+    *, space: tuple[str, ...] = (), instead: Mapping[str, str] | None = None, **ranges: Tune
+) -> Callable[[Callable[P, None]], ModelType[P]]:
+    """Define a model from its signature, with a default range for each tunable argument."""
+    return lambda declaration: ModelType(declaration, ranges, space, instead or {})
+
+
+@frozen(repr=False)
+class ModelSpec(Model):
+    """A model, its engine and their arguments. Nothing is fitted yet."""
+
+    kind: ModelType[...]
+    engine: str
+    mode: str | None
+    args: Args = field(converter=Args)
+    engine_args: Args = field(default=NO_ARGS, converter=Args)
+    tuned: frozenset[str] = frozenset()
+
+    def __attrs_post_init__(self) -> None:
+        engines, name = self.kind.engines, self.kind.__name__
+        if self.engine not in engines:
+            ours = self.kind.instead.get(self.engine)
+            advice = f"Use engine={ours!r}." if ours else suggest(self.engine, engines)
+            raise SpecError(f"{name}() has no engine {self.engine!r}. {advice}")
+        known = sorted(set().union(*(engine.modes for engine in engines.values())))
+        if self.mode is not None and self.mode not in known:
+            raise SpecError(f"{name}() has no mode {self.mode!r}. {suggest(self.mode, known)}")
+
+    @property
+    def label(self) -> str:
+        return self.kind.__name__
+
+    @property
+    def definition(self) -> Engine:
+        return self.kind.engines[self.engine]
+
+    def settings(self) -> Settings:
+        args = {**self.kind.tunables.defaults(), **self.args}
+        return Settings(args, dict(self.engine_args), self.tuned)
+
+    def modes(self) -> frozenset[str]:
+        modes = self.definition.modes
+        if self.mode is not None and self.mode not in modes:
+            able = [name for name, other in self.kind.engines.items() if self.mode in other.modes]
+            raise SpecError(
+                f"The {self.engine!r} engine of {self.label}() cannot do {self.mode}. "
+                f"Use set_engine() with {listed(able)}."
+            )
+        return modes if self.mode is None else frozenset({self.mode})
+
+    def check(self) -> None:
+        self.definition.check(self.settings())
+
+    def needs(self) -> Needs:
+        needs = self.definition.needs
+        if not self.args.get("stop_iter"):
+            return needs
+        return evolve(needs, holdout=self.args.get("validation") or _DEFAULT_HOLDOUT)
+
+    def settled(self, values: Mapping[str, Any]) -> Model:
+        rounds = values.get(STOPPED_ROUND.lstrip("."))
+        if rounds is None or not self.args.get("stop_iter"):
+            return self
+        return evolve(self, args=self.args.without("stop_iter", "validation") | {"trees": rounds})
+
+    def bind(self, binder: Binder) -> Self:
+        tunables = self.kind.tunables
+        if ranges := self.definition.ranges:
+            tunables = evolve(tunables, ranges={**tunables.ranges, **ranges})
+        args = tunables.bind(self.args, binder)
+        engine_args = Tunables(self.label, {}, ranges).bind(self.engine_args, binder)
+        if not binder.searching:
+            return evolve(self, args=tunables.without_defaults(args), engine_args=engine_args)
+        opened = [name for name, value in self.args.items() if isinstance(value, Tune)]
+        return evolve(self, args=args, engine_args=engine_args, tuned=self.tuned.union(opened))
+
+    def family(self) -> Hashable:
+        shares = self.definition.shares
+        own = self.args.without(*shares), self.engine_args.without(*shares)
+        return self.kind, self.engine, self.tuned, own
+
+    def fit_rows(self, rows: Rows) -> Predictor:
+        return next(self.fit_family([self], rows))
+
+    def fit_family(self, members: Sequence[Self], rows: Rows) -> Iterator[Predictor]:
+        design = Design.of(rows)
+        fits: Iterable[EngineFit]
+        if len(design.classes) == 1:
+            warn(
+                f"Every training row has the class {design.classes[0]!r}, so it is always predicted."
+            )
+            fits = [OnlyClass()] * len(members)
+        else:
+            fits = self.definition.fit(design, [member.settings() for member in members])
+        names, n_levels = design.x.names, len(rows.task.levels)
+        for member, fit in zip(members, fits, strict=True):
+            yield FittedModel(member, fit, names, design.present, n_levels)
+
+    def __repr__(self) -> str:
+        shown = dict(self.args)
+        if self.mode != self.kind.default_mode:
+            shown["mode"] = self.mode
+        if self.engine_args:
+            own = call_text("set_engine", [self.engine], self.engine_args)
+            return f"{call_text(self.label, (), shown)} >> {own}"
+        if self.engine != self.kind.default_engine:
+            shown["engine"] = self.engine
+        return call_text(self.label, (), shown)
+
+
+MODEL: Subject[Model, Model] = instance_of(Model, "a model or a workflow")
+
+
+def _change_specs(x: Model, change: Callable[[ModelSpec], ModelSpec]) -> Any:
+    if isinstance(x, ModelSpec):
+        return change(x)
+    return x.map_members(lambda member: _change_specs(member, change))
+
+
+@verb(MODEL)
+def set_engine(x: Model, /, engine: str, **engine_args: Any) -> Any:
+    """Choose the engine of a model, or of a workflow's model, and pass it arguments of its own.
+
+    Engine arguments can be `tune()`.
+
+    >>> linear_reg(penalty=0.1) >> set_engine("glmnet")
+    linear_reg(penalty=0.1, engine='glmnet')
+    """
+
+    def change(spec: ModelSpec) -> ModelSpec:
+        main = [name for name in engine_args if name in spec.kind.tunables.parameters]
+        if main:
+            raise ArgumentError(
+                f"set_engine() got {listed(main)}, which belongs to {spec.label}() itself. "
+                "Give it there, or use set_args()."
+            )
+        return evolve(spec, engine=engine, engine_args=engine_args)
+
+    return _change_specs(x, change)
+
+
+@verb(MODEL)
+def set_mode(x: Model, mode: str) -> Any:
+    """Say what kind of problem a model, or a workflow's model, is for.
+
+    >>> decision_tree() >> set_mode("regression")
+    decision_tree(mode='regression')
+    """
+    return _change_specs(x, lambda spec: evolve(spec, mode=mode))
+
+
+@verb(MODEL)
+def set_args(x: Model, /, **args: Any) -> Any:
+    """Change arguments of a model, or of a workflow's model, or engine arguments already set.
+
+    >>> nearest_neighbor() >> set_args(neighbors=tune(1, 20))
+    nearest_neighbor(neighbors=tune(1, 20))
+    """
+
+    def change(spec: ModelSpec) -> ModelSpec:
+        tunables = spec.kind.tunables
+        own = {name: value for name, value in args.items() if name in spec.engine_args}
+        main = {name: tunables.check(name, v) for name, v in args.items() if name not in own}
+        known = [*tunables.parameters, *spec.engine_args]
+        if not spec.kind.open_ended and (unknown := [name for name in main if name not in known]):
+            raise ArgumentError(
+                f"{spec.label}() has no argument {unknown[0]!r}. {suggest(unknown[0], known)}"
+            )
+        merged = tunables.without_defaults(spec.args | main)
+        return evolve(spec, args=merged, engine_args=spec.engine_args | own)
+
+    return _change_specs(x, change)

@@ -1,0 +1,200 @@
+"""From a user's frame to rows: roles for training data, and matching by name for new data."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+from attrs import evolve, field, frozen
+
+from foldwise.core.errors import DataError, counted, listed, warn
+from foldwise.core.frames import check_columns
+from foldwise.core.nominal import Nominal
+from foldwise.core.protocols import Learned, Stage
+from foldwise.core.rows import GROUP, OUTCOME, PREDICTOR, TIME, Rows
+from foldwise.core.table import Column, Table, read_column
+from foldwise.core.values import Array, Ints
+
+_ROWS_GLANCED_AT = 16
+
+
+def _ordered(roles: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    return tuple(roles.items())
+
+
+@frozen
+class Roles(Stage):
+    """The first stage of every recipe: its columns, their levels, and its groups and time."""
+
+    roles: tuple[tuple[str, str], ...] = field(converter=_ordered)
+
+    @property
+    def label(self) -> str:
+        return "the recipe's roles"
+
+    def assign(self, rows: Rows) -> Rows:
+        table = rows.table.select(name for name, _ in self.roles)
+        others = {name: role for name, role in self.roles if role != PREDICTOR}
+        groups, time = rows.groups, rows.time
+        for name, role in others.items():
+            if role == GROUP:
+                groups = _joined_groups(groups, _ranks(table, name, role))
+            elif role == TIME:
+                time = _ranks(table, name, role)
+        return evolve(rows, table=table, roles=others, groups=groups, time=time)
+
+    def learn(self, rows: Rows) -> tuple["Blueprint", Rows]:
+        rows = self.assign(rows)
+        trimmed = {
+            name: column.trimmed()
+            for name, column in rows.table.columns.items()
+            if isinstance(column, Nominal) and not column.declared and rows.role(name) != OUTCOME
+        }
+        rows = rows.with_table(rows.table.replace(trimmed)) if trimmed else rows
+        return Blueprint.of(rows), rows
+
+
+def _ranks(table: Table, name: str, role: str) -> Ints:
+    if count := int(table.missing(name).sum()):
+        raise DataError(
+            f'The "{role}" column {name!r} is missing in {counted(count, "row")}, which internal '
+            "splits could not place. Fill it in, or drop those rows."
+        )
+    column = table[name]
+    if role == TIME and isinstance(column, Nominal) and not column.declared:
+        raise DataError(
+            f'The "time" column {name!r} is text, whose order is not that of time. '
+            "Convert it, as with pl.col(...).str.to_date()."
+        )
+    values: Array = column.codes if isinstance(column, Nominal) else np.asarray(column)
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _joined_groups(known: Ints | None, more: Ints) -> Ints:
+    """Rows that share a group of either kind stay together."""
+    if known is None:
+        return more
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    offset = int(known.max(initial=0)) + 1
+    size = offset + int(more.max(initial=0)) + 1
+    links = coo_array((np.ones(len(known)), (known, offset + more)), shape=(size, size))
+    return np.asarray(connected_components(links, directed=False)[1][known])
+
+
+@frozen(eq=False)
+class Blueprint(Learned):
+    """The training columns without their rows, which new data is matched to."""
+
+    template: Table
+    roles: Mapping[str, str]
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Blueprint":
+        # The levels of an id are training rows by another name.
+        ids = {
+            name: Nominal(np.empty(0, np.int32), (), declared=False)
+            for name in rows.roles
+            if isinstance(column := rows.table[name], Nominal)
+            and not column.declared
+            and rows.roles[name] != OUTCOME
+        }
+        return cls(rows.table.take(np.empty(0, np.int64)).replace(ids), rows.roles)
+
+    def read(self, frame: pl.DataFrame, where: str, *, outcomes: bool = False) -> Table:
+        """New data by name. Only predictors must be there; outcomes are read only if asked for."""
+        present = {column.name: column for column in frame.get_columns()}
+        check_columns(present, (n for n in self.template.columns if n not in self.roles), where)
+        columns = {
+            name: self._read(present[name], where)
+            for name in self.template.columns
+            if name in present and (outcomes or self.roles.get(name) != OUTCOME)
+        }
+        return Table(columns, frame.height, self.template.dtypes)
+
+    def _read(self, given: pl.Series, where: str) -> Column:
+        expected = self.template[given.name]
+        if given.null_count() == given.len() or _is_all_nan(given, expected):
+            return _all_missing(expected, given.len())
+        column, dtype = read_column(given)
+        if isinstance(expected, pl.Series):
+            if (
+                isinstance(column, pl.Series)
+                and given.dtype.is_temporal() == expected.dtype.is_temporal()
+            ):
+                return _same_clock(column, expected)
+        elif isinstance(expected, Nominal):
+            if isinstance(column, Nominal):
+                return column
+            if dtype is not None and set(given.cast(pl.String).drop_nulls()) <= set(
+                expected.levels
+            ):
+                return Nominal.from_series(given.cast(pl.String))
+        elif isinstance(column, np.ndarray):
+            return column
+        if self.roles.get(given.name, OUTCOME) != OUTCOME:
+            return column
+        raise DataError(
+            f"{where} needs {given.name!r} to be {self.template.kind(given.name)}, as it was in "
+            f"training, but it is {given.dtype}, such as {given.drop_nulls()[0]!r}. Cast it."
+        )
+
+    def apply(self, table: Table) -> Table:
+        columns: dict[str, Column] = {}
+        for name, expected in self.template.columns.items():
+            if name in table:
+                column = table[name]
+                if isinstance(column, Nominal) and isinstance(expected, Nominal):
+                    column = column.like(expected)
+                columns[name] = column
+            elif self.roles.get(name) == OUTCOME:
+                columns[name] = np.full(table.height, np.nan)
+            elif name not in self.roles:
+                check_columns(table.columns, [name], "Predicting")
+        return Table(columns, table.height, self.template.dtypes)
+
+
+def _is_all_nan(given: pl.Series, expected: Column) -> bool:
+    """pandas reads an empty column of any kind as floats."""
+    return not isinstance(expected, np.ndarray) and given.dtype.is_float() and given.is_nan().all()
+
+
+def _all_missing(expected: Column, height: int) -> Column:
+    if isinstance(expected, Nominal):
+        return evolve(expected, codes=np.full(height, -1, np.int32))
+    return expected.clear(height) if isinstance(expected, pl.Series) else np.full(height, np.nan)
+
+
+def _same_clock(column: pl.Series, expected: pl.Series) -> pl.Series:
+    """A moment must give the same hour and day in whichever time zone it arrives."""
+    zone, given = (getattr(c.dtype, "time_zone", None) for c in (expected, column))
+    if (zone is None) != (given is None):
+        raise DataError(
+            f"{column.name!r} is {column.dtype}, but was {expected.dtype} in training. Give it a "
+            "time zone, or take it away, with pl.col(...).dt.replace_time_zone()."
+        )
+    if isinstance(column.dtype, pl.Date) and isinstance(expected.dtype, pl.Datetime):
+        return column.cast(expected.dtype)
+    return column.dt.convert_time_zone(zone) if zone else column
+
+
+def warn_of_outcome_copies(rows: Rows) -> None:
+    """A predictor that equals the outcome is almost surely a leak."""
+    table = rows.table
+    for outcome in (name for name, role in rows.roles.items() if role == OUTCOME):
+        copies = [name for name in rows.predictors if _same_values(table[name], table[outcome])]
+        if copies and table.height > 2:
+            warn(
+                f"The predictor {listed(copies)} is a copy of the outcome {outcome!r}, so scores "
+                "will look perfect. Remove it, as with step_rm()."
+            )
+
+
+def _same_values(column: Column, outcome: Column) -> bool:
+    if isinstance(column, Nominal) and isinstance(outcome, Nominal):
+        related = not set(column.levels).isdisjoint(outcome.levels)
+        return related and np.array_equal(column.codes_for(outcome.levels), outcome.codes)
+    if isinstance(column, np.ndarray) and isinstance(outcome, np.ndarray):
+        glance = slice(_ROWS_GLANCED_AT)
+        return np.array_equal(column[glance], outcome[glance]) and np.array_equal(column, outcome)
+    return False

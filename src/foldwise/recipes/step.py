@@ -1,0 +1,176 @@
+"""Steps: how one is defined, and what they all share."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Concatenate, ParamSpec, cast
+
+from attrs import evolve, field, frozen
+
+from foldwise.core.checks import bind_checked
+from foldwise.core.display import call_text
+from foldwise.core.errors import ArgumentError, DataError, FoldwiseError, SpecError
+from foldwise.core.protocols import Learned, Model, Stage
+from foldwise.core.rows import OUTCOME, Rows
+from foldwise.core.signatures import Tunables
+from foldwise.core.tuning import Binder, Spec, Tune
+from foldwise.core.values import Args, snapshot, value_key
+from foldwise.core.verbs import Dispatcher, Verb, instance_of
+from foldwise.recipes.recipe import Recipe
+from foldwise.recipes.selectors import Term, as_selector
+from foldwise.recipes.training import Training
+
+P = ParamSpec("P")
+STEPS: dict[str, "StepVerb"] = {}
+# A step that treats training rows specially (drops, adds or cross-fits them) also returns them.
+Lesson = Learned | tuple[Learned, Rows]
+
+
+class StepVerb(Dispatcher):
+    """The verb that adds a step to a recipe. It takes the definition's arguments, and `id=`."""
+
+    def __init__(
+        self,
+        learn: Callable[..., Lesson],
+        ranges: Mapping[str, Tune],
+        check: Callable[..., None] | None,
+    ) -> None:
+        super().__init__(learn)
+        _, *own = inspect.signature(learn).parameters.values()
+        self.learn, self.check = learn, check
+        self.tunables = Tunables(self.__name__, {p.name: p for p in own}, ranges)
+        self.takes_id = not any(p.kind is p.VAR_KEYWORD or p.name == "id" for p in own)
+        if self.takes_id:
+            only = inspect.Parameter.KEYWORD_ONLY
+            own.append(inspect.Parameter("id", only, default=None, annotation=str | None))
+        self.own = inspect.Signature(own)
+        subject = inspect.Parameter("recipe", inspect.Parameter.POSITIONAL_ONLY, annotation=Recipe)
+        self.__signature__ = inspect.Signature([subject, *own], return_annotation=Recipe)
+        self.register(instance_of(Recipe))(self._add)
+        STEPS[self.__name__] = self
+
+    def _add(self, recipe: Recipe, /, *args: Any, **kwargs: Any) -> Recipe:
+        return recipe.with_steps(self.make(args, kwargs))
+
+    def make(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> "Step":
+        bound = bind_checked(self.own, args, kwargs, f"{self.__name__}()")
+        id = bound.arguments.pop("id", None) if self.takes_id else None
+        given: dict[str, Any] = {}
+        terms = ()
+        for name, value in bound.arguments.items():
+            parameter = self.own.parameters[name]
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                terms = value
+            else:
+                given.update(value if parameter.kind is parameter.VAR_KEYWORD else {name: value})
+        self._check_terms(terms)
+        if self.check:
+            self.check(*terms, **given)
+        return Step(self, terms, self.tunables.without_defaults(given), id)
+
+    def _check_terms(self, terms: tuple[Any, ...]) -> None:
+        for parameter in self.own.parameters.values():
+            if parameter.kind is parameter.VAR_POSITIONAL and parameter.annotation == Term:
+                if not terms and parameter.name == "terms":
+                    raise ArgumentError(
+                        f"{self.__name__}() needs columns to work on: names, or a selector such "
+                        "as all_numeric_predictors()."
+                    )
+                as_selector(terms)
+
+    def check_waiting(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        self.make(args, kwargs)
+
+    def wrong_subject(self, subject: object) -> str:
+        if isinstance(subject, Model):
+            return (
+                f"{self.__name__}() comes after the model, but steps prepare the model's input. "
+                "Write recipe >> steps >> model."
+            )
+        return f'{super().wrong_subject(subject)} Start with recipe("y ~ .").'
+
+
+def step(
+    *, check: Callable[..., None] | None = None, **ranges: Tune
+) -> Callable[[Callable[Concatenate[Training, P], Lesson]], Verb[Recipe, P, Recipe]]:
+    """Define a step from a function of the training rows that returns what it learned.
+
+    `*terms: Term` must not be empty (under another name it may be). `ranges` are default ranges for
+    `tune()`. `check` gets the arguments as they were given, to refuse them where they are written.
+    """
+    return lambda learn: cast(Any, StepVerb(learn, ranges, check))
+
+
+@contextmanager
+def located(label: str) -> Iterator[None]:
+    """Say which step an error came from."""
+    try:
+        yield
+    except FoldwiseError as error:
+        error.args = (f"{label}: {error}",)
+        raise
+    except Exception as error:
+        error.add_note(f"This happened in {label}.")
+        raise
+
+
+@frozen(repr=False)
+class Step(Stage, Spec):
+    """A step as it was written. `number` is its position in the recipe, from 1."""
+
+    verb: StepVerb
+    terms: tuple[Any, ...] = field(converter=snapshot, eq=value_key)
+    args: Args = field(converter=Args)
+    given_id: str | None = None
+    number: int = 1
+
+    @property
+    def operation(self) -> str:
+        return self.verb.__name__.removeprefix("step_")
+
+    @property
+    def id(self) -> str:
+        return self.given_id or f"{self.operation}_{self.number}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.verb.__name__} (step {self.number})"
+
+    def at(self, number: int) -> "Step":
+        return self if number == self.number else evolve(self, number=number)
+
+    def bind(self, binder: Binder) -> "Step":
+        tunables = self.verb.tunables
+        terms = binder.fill(self.terms, "terms", self.verb.__name__)
+        args = tunables.without_defaults(tunables.bind(self.args, binder))
+        return evolve(self, terms=terms, args=args)
+
+    def learn(self, rows: Rows) -> tuple[Learned, Rows]:
+        with located(self.label):
+            lesson = self.verb.learn(Training(rows, self.label), *snapshot(self.terms), **self.args)
+            if isinstance(lesson, Learned):
+                lesson = lesson, rows.with_table(lesson.apply(rows.table))
+            learned, after = lesson
+            _check_outcome_kept(rows, learned, after)
+            if rows.height and not after.height:
+                raise DataError("It left no training rows.")
+        if any(name not in after.table for name in after.roles):
+            after = evolve(after, roles={n: r for n, r in after.roles.items() if n in after.table})
+        return learned, after
+
+    def __repr__(self) -> str:
+        id = {"id": self.given_id} if self.given_id else {}
+        return call_text(self.verb.__name__, self.terms, {**self.args, **id})
+
+
+def _check_outcome_kept(before: Rows, learned: Learned, after: Rows) -> None:
+    same_rows = after.origin is before.origin
+    for name in (name for name, role in before.roles.items() if role == OUTCOME):
+        gone = name not in after.table
+        if gone or (
+            same_rows and after.table[name] is not before.table[name] and not learned.rescaling()
+        ):
+            raise SpecError(
+                f"It would {'remove' if gone else 'change'} the outcome {name!r} in a way that "
+                "cannot be undone. Do that to the data before splitting it."
+            )

@@ -1,0 +1,1 @@
+"""Steps, a file a family."""

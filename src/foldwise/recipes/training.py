@@ -1,0 +1,98 @@
+"""What a step's definition is given: the training rows, and checked ways to choose columns."""
+
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+import numpy as np
+from attrs import frozen
+
+from foldwise.core.errors import DataError, SpecError, listed
+from foldwise.core.rows import OUTCOME, Rows
+from foldwise.core.table import Kind, Table
+from foldwise.core.values import Floats
+from foldwise.recipes.selectors import as_selector
+
+T = TypeVar("T")
+
+_HOW_TO_GET = {
+    "numeric": "Narrow the selector, or make numbers of them first, as step_dummy() does.",
+    "nominal": "Narrow the selector, or convert them first with step_string2factor().",
+}
+
+
+@frozen(eq=False)
+class Training:
+    """Errors raised while a step learns are prefixed with the step's name and position, so a
+    message here starts with "It"."""
+
+    rows: Rows
+    label: str
+
+    @property
+    def table(self) -> Table:
+        return self.rows.table
+
+    def select(self, terms: object, *kinds: Kind, outcome: bool = False) -> tuple[str, ...]:
+        """The chosen columns, which must be of one of `kinds`, if any are given.
+
+        The outcome is refused unless `outcome` is set, which only a step that can be undone, or
+        one that drops rows, should do.
+        """
+        names = tuple(as_selector(terms).pick(self.rows))
+        if not outcome and (hit := [n for n in names if self.rows.roles.get(n) == OUTCOME]):
+            raise SpecError(
+                f"It was given the outcome {hit[0]!r}, which only a step that can be undone may "
+                "change, and which no predictor may be made from. Leave the outcome out."
+            )
+        if kinds and (wrong := [name for name in names if self.table.kind(name) not in kinds]):
+            self._refuse_kinds(wrong, kinds)
+        return names
+
+    def _refuse_kinds(self, wrong: list[str], kinds: tuple[Kind, ...]) -> None:
+        for name in wrong:
+            if self.table.kind(name) == "nominal":
+                self.table.nominal(name).check_not_misread(name, "It")
+        found = ", ".join(f"{name!r} ({self.table.kind(name)})" for name in wrong[:8])
+        advice = _HOW_TO_GET.get(kinds[0], "Narrow the selector, or convert them first.")
+        raise DataError(f"It needs {kinds[0]} columns, but got {found}. {advice}")
+
+    def numeric(self, terms: object, *, outcome: bool = False) -> tuple[str, ...]:
+        """Numeric columns. A boolean that is named counts as 0 and 1."""
+        return self.select(terms, "numeric", "logical", outcome=outcome)
+
+    def nominal(self, terms: object) -> tuple[str, ...]:
+        """Nominal columns that are not numbers misread as text."""
+        names = self.select(terms, "nominal")
+        for name in names:
+            self.table.nominal(name).check_not_misread(name, "It")
+        return names
+
+    def outcome_among(self, names: tuple[str, ...]) -> str | None:
+        return next((name for name in names if self.rows.roles.get(name) == OUTCOME), None)
+
+    def matrix(self, names: tuple[str, ...], *, missing: bool = True) -> Floats:
+        """The columns as a new matrix. Infinite values, which spoil any statistic, are refused,
+        and so are missing ones unless `missing` is set."""
+        matrix = self.table.matrix(names)
+        with np.errstate(invalid="ignore", over="ignore"):
+            suspects = np.flatnonzero(~np.isfinite(matrix.sum(axis=0)))
+        if infinite := [names[j] for j in suspects if np.isinf(matrix[:, j]).any()]:
+            raise DataError(
+                f"It cannot learn from the infinite values in {listed(infinite)}. If they come "
+                "from step_log() of 0, give it an `offset`; otherwise replace them first."
+            )
+        if not missing and len(suspects):
+            counts = [f"{names[j]!r} ({np.isnan(matrix[:, j]).sum()})" for j in suspects[:8]]
+            raise DataError(
+                f"It cannot take the missing values in {', '.join(counts)}. "
+                "Impute them first, as with step_impute_median()."
+            )
+        return matrix
+
+    def rng(self) -> "np.random.Generator":
+        """This step's own random stream for this split."""
+        return np.random.default_rng(self.rows.seed_for(self.label))
+
+    def cached(self, key: Hashable, compute: Callable[[], T], slot: Hashable = None) -> T:
+        """Compute once for all candidates that reach this step. See `Table.cached`."""
+        return self.table.cached(key, compute, slot)

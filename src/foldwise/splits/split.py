@@ -1,0 +1,195 @@
+"""A split, and a list of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, overload
+
+import numpy as np
+import polars as pl
+from attrs import evolve, field, frozen
+
+from foldwise.core.display import PrintsAsTable, numbered
+from foldwise.core.errors import ArgumentError, SpecError, counted, suggest
+from foldwise.core.rows import Rows
+from foldwise.core.table import Table
+from foldwise.core.values import Array, Frozen, Ints, read_only, value_key
+from foldwise.core.verbs import verb
+
+__all__ = ["Resamples", "Split", "analysis", "assessment", "testing", "training"]
+
+
+def _indices(values: Any) -> Ints | None:
+    shared = isinstance(values, np.ndarray) and not values.flags.writeable and values.base is None
+    return values if values is None or shared else read_only(values, np.int64)
+
+
+def _bytes(values: Array | None) -> bytes | None:
+    return None if values is None else values.tobytes()
+
+
+@frozen(repr=False)
+class Split(Frozen):
+    """Row positions in one shared frame: those to learn from, and those held out.
+
+    One side may be None, which means all the other rows. `groups` and `time` have an entry for
+    each row of the frame, and `origin` says which rows of the frame are copies of each other:
+    these are what internal splits must respect. `inside` makes the inner splits of a nested one.
+    """
+
+    _data: pl.DataFrame = field(eq=value_key)
+    _analysis: Ints | None = field(converter=_indices, eq=_bytes)
+    _assessment: Ints | None = field(default=None, converter=_indices, eq=_bytes)
+    id: str = "Resample1"
+    groups: Ints | None = field(default=None, eq=_bytes)
+    time: Array | None = field(default=None, eq=_bytes)
+    origin: Ints | None = field(default=None, eq=_bytes)
+    inside: Callable[..., Any] | None = None
+
+    @property
+    def data(self) -> pl.DataFrame:
+        return self._data.clone()
+
+    @property
+    def analysis_rows(self) -> Ints:
+        return self._rest(self._assessment) if self._analysis is None else self._analysis
+
+    @property
+    def assessment_rows(self) -> Ints:
+        return self._rest(self._analysis) if self._assessment is None else self._assessment
+
+    def _rest(self, taken: Ints | None) -> Ints:
+        left = np.ones(self._data.height, dtype=bool)
+        if taken is not None:
+            left[taken] = False
+        return np.flatnonzero(left)
+
+    def shares_data_with(self, other: "Split") -> bool:
+        return self._data is other._data or self._data.equals(other._data)
+
+    def all_rows(self, table: Table, **facts: Any) -> Rows:
+        """Every row of the frame, with what this split knows of copies, groups and time."""
+        rows = Rows.of(self._data, table, groups=self.groups, time=self.time, **facts)
+        return rows if self.origin is None else evolve(rows, origin=self.origin)
+
+    @property
+    def inner_resamples(self) -> "Resamples":
+        """The inner splits of a nested split, over its analysis rows."""
+        from foldwise.splits.internal import inner_resamples
+
+        if self.inside is None:
+            raise SpecError("This split is not nested. Make it with nested_cv(outside=, inside=).")
+        return inner_resamples(self, self.inside)
+
+    def __repr__(self) -> str:
+        sizes = len(self.analysis_rows), len(self.assessment_rows), self._data.height
+        return f"<Split {self.id}: {sizes[0]} analysis, {sizes[1]} assessment, of {sizes[2]} rows>"
+
+
+@frozen(repr=False)
+class Resamples(PrintsAsTable, Sequence[Split]):
+    """A sequence of splits over one frame. Index it by position, by slice or by id.
+
+    `scheme` is the name of the function that made it, and `title` says so in words.
+    """
+
+    splits: tuple[Split, ...]
+    scheme: str = "manual_rset"
+    title: str = "Manual resampling"
+
+    @property
+    def data(self) -> pl.DataFrame:
+        return self.splits[0].data
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(split.id for split in self.splits)
+
+    def __len__(self) -> int:
+        return len(self.splits)
+
+    def __iter__(self) -> Iterator[Split]:
+        return iter(self.splits)
+
+    @overload
+    def __getitem__(self, key: int | str) -> Split: ...
+    @overload
+    def __getitem__(self, key: slice) -> "Resamples": ...
+    def __getitem__(self, key: int | str | slice) -> "Split | Resamples":
+        if isinstance(key, slice):
+            return evolve(self, splits=self.splits[key])
+        if not isinstance(key, str):
+            return self.splits[key]
+        if key not in self.ids:
+            raise ArgumentError(f"There is no split {key!r}. {suggest(key, self.ids)}")
+        return self.splits[self.ids.index(key)]
+
+    def _display(self) -> tuple[str, pl.DataFrame]:
+        sizes = {
+            "id": self.ids,
+            "analysis": [len(split.analysis_rows) for split in self],
+            "assessment": [len(split.assessment_rows) for split in self],
+        }
+        return f"{self.title} ({counted(len(self), 'split')})", pl.DataFrame(sizes)
+
+
+def as_resamples(resamples: Any, where: str) -> Resamples:
+    """A single split, or a plain list of splits, serves wherever a split list does."""
+    if isinstance(resamples, Split):
+        return Resamples((resamples,), "initial_split", "A single split")
+    splits = list(resamples) if isinstance(resamples, Resamples | list | tuple) else []
+    if not splits or not all(isinstance(split, Split) for split in splits):
+        raise ArgumentError(
+            f"{where} needs at least one split, but got a {type(resamples).__name__}. "
+            "Make splits from a frame, as in vfold_cv(data, v=10)."
+        )
+    if isinstance(resamples, Resamples):
+        return resamples
+    if not all(split.shares_data_with(splits[0]) for split in splits):
+        raise ArgumentError(f"{where} needs splits of one frame, but these are of different ones.")
+    if len({split.id for split in splits}) < len(splits):
+        ids = numbered("Resample", len(splits))
+        splits = [evolve(split, id=id) for split, id in zip(splits, ids, strict=True)]
+    return Resamples(tuple(splits))
+
+
+@verb(Split)
+def analysis(split: Split) -> pl.DataFrame:
+    """The rows of a split that are learned from.
+
+    >>> analysis(vfold_cv(datasets.mtcars(), v=4)[0]).height
+    24
+    """
+    return split.data[split.analysis_rows]
+
+
+@verb(Split)
+def assessment(split: Split) -> pl.DataFrame:
+    """The rows of a split that are held out.
+
+    >>> assessment(vfold_cv(datasets.mtcars(), v=4)[0]).height
+    8
+    """
+    return split.data[split.assessment_rows]
+
+
+@verb(Split)
+def training(split: Split) -> pl.DataFrame:
+    """The training rows of an initial split.
+
+    >>> (datasets.mtcars() >> initial_split() >> training()).height
+    24
+    """
+    return analysis(split)
+
+
+@verb(Split)
+def testing(split: Split) -> pl.DataFrame:
+    """The test rows of an initial split.
+
+    >>> (datasets.mtcars() >> initial_split() >> testing()).height
+    8
+    """
+    return assessment(split)
+
+
+# pytest would collect this verb, by its name, from any test file that imports it.
+testing.__test__ = False  # type: ignore[attr-defined]
