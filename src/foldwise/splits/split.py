@@ -17,13 +17,29 @@ from foldwise.core.verbs import verb
 __all__ = ["Resamples", "Split", "analysis", "assessment", "testing", "training"]
 
 
-def _indices(values: Any) -> Ints | None:
-    shared = isinstance(values, np.ndarray) and not values.flags.writeable and values.base is None
-    return values if values is None or shared else read_only(values, np.int64)
+APPARENT = "Apparent"
+
+# A window of rows is kept as a range, so that thousands of long windows take no room.
+Side = Ints | range | None
 
 
-def _bytes(values: Array | None) -> bytes | None:
-    return None if values is None else values.tobytes()
+def _shared(values: Any, dtype: Any = None) -> Any:
+    """An array that nobody can change. One that is so already is shared, not copied."""
+    sealed = isinstance(values, np.ndarray) and not values.flags.writeable and values.base is None
+    return values if values is None or sealed else read_only(values, dtype)
+
+
+def _side(values: Any) -> Side:
+    return values if isinstance(values, range) else _shared(values, np.int64)
+
+
+def _fact(values: Any) -> Array | None:
+    shared: Array | None = _shared(values)
+    return shared
+
+
+def _content(values: Array | range | None) -> bytes | range | None:
+    return values.tobytes() if isinstance(values, np.ndarray) else values
 
 
 @frozen(repr=False)
@@ -36,12 +52,12 @@ class Split(Frozen):
     """
 
     _data: pl.DataFrame = field(eq=value_key)
-    _analysis: Ints | None = field(converter=_indices, eq=_bytes)
-    _assessment: Ints | None = field(default=None, converter=_indices, eq=_bytes)
+    _analysis: Side = field(converter=_side, eq=_content)
+    _assessment: Side = field(default=None, converter=_side, eq=_content)
     id: str = "Resample1"
-    groups: Ints | None = field(default=None, eq=_bytes)
-    time: Array | None = field(default=None, eq=_bytes)
-    origin: Ints | None = field(default=None, eq=_bytes)
+    groups: Ints | None = field(default=None, converter=_fact, eq=_content)
+    time: Array | None = field(default=None, converter=_fact, eq=_content)
+    origin: Ints | None = field(default=None, converter=_fact, eq=_content)
     inside: Callable[..., Any] | None = None
 
     @property
@@ -50,17 +66,34 @@ class Split(Frozen):
 
     @property
     def analysis_rows(self) -> Ints:
-        return self._rest(self._assessment) if self._analysis is None else self._analysis
+        return self._rows(self._analysis, self._assessment)
 
     @property
     def assessment_rows(self) -> Ints:
-        return self._rest(self._analysis) if self._assessment is None else self._assessment
+        return self._rows(self._assessment, self._analysis)
 
-    def _rest(self, taken: Ints | None) -> Ints:
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """How many analysis rows and assessment rows there are."""
+        analysis, assessment = self._analysis, self._assessment
+        if analysis is None and assessment is not None:
+            return self._data.height - len(np.unique(assessment)), len(assessment)
+        learned = self.analysis_rows if analysis is None else analysis
+        return len(learned), len(self.assessment_rows)
+
+    def _rows(self, side: Side, other: Side) -> Ints:
+        if isinstance(side, range):
+            return np.arange(side.start, side.stop, side.step)
+        if side is not None:
+            return side
         left = np.ones(self._data.height, dtype=bool)
-        if taken is not None:
-            left[taken] = False
+        if other is not None:
+            left[self._rows(other, None)] = False
         return np.flatnonzero(left)
+
+    def sides(self) -> dict[str, Ints]:
+        """The rows of each side, by the name that `tidy` gives it."""
+        return {"Analysis": self.analysis_rows, "Assessment": self.assessment_rows}
 
     def shares_data_with(self, other: "Split") -> bool:
         return self._data is other._data or self._data.equals(other._data)
@@ -80,7 +113,7 @@ class Split(Frozen):
         return inner_resamples(self, self.inside)
 
     def __repr__(self) -> str:
-        sizes = len(self.analysis_rows), len(self.assessment_rows), self._data.height
+        sizes = *self.sizes, self._data.height
         return f"<Split {self.id}: {sizes[0]} analysis, {sizes[1]} assessment, of {sizes[2]} rows>"
 
 
@@ -123,12 +156,9 @@ class Resamples(PrintsAsTable, Sequence[Split]):
         return self.splits[self.ids.index(key)]
 
     def _display(self) -> tuple[str, pl.DataFrame]:
-        sizes = {
-            "id": self.ids,
-            "analysis": [len(split.analysis_rows) for split in self],
-            "assessment": [len(split.assessment_rows) for split in self],
-        }
-        return f"{self.title} ({counted(len(self), 'split')})", pl.DataFrame(sizes)
+        rows = [(split.id, *split.sizes) for split in self]
+        sizes = pl.DataFrame(rows, ["id", "analysis", "assessment"], orient="row")
+        return f"{self.title} ({counted(len(self), 'split')})", sizes
 
 
 def as_resamples(resamples: Any, where: str) -> Resamples:
