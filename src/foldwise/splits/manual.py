@@ -29,7 +29,7 @@ def _positions(values: Any, side: str, height: int, where: str) -> Ints:
     if rows.ndim != 1 or not whole:
         advice = " Turn a mask into positions with np.flatnonzero." if rows.dtype == bool else ""
         raise ArgumentError(
-            f"{where} needs `{side}` to be a list of row positions, but got {brief(values)}.{advice}"
+            f"{where} needs `{side}` to be row positions, but got {brief(values)}.{advice}"
         )
     if len(outside := rows[(rows < 0) | (rows >= height)]):
         raise ArgumentError(
