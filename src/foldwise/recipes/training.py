@@ -7,6 +7,7 @@ import numpy as np
 from attrs import frozen
 
 from foldwise.core.errors import DataError, SpecError, listed
+from foldwise.core.nominal import Nominal
 from foldwise.core.rows import OUTCOME, Rows
 from foldwise.core.table import Kind, Table
 from foldwise.core.values import Floats
@@ -62,9 +63,16 @@ class Training:
 
     def nominal(self, terms: object) -> tuple[str, ...]:
         """Nominal columns that are not numbers misread as text."""
-        names = self.select(terms, "nominal")
+        return self._well_read(self.select(terms, "nominal"))
+
+    def values(self, terms: object) -> tuple[str, ...]:
+        """Columns of levels, booleans or numbers."""
+        return self._well_read(self.select(terms, "nominal", "logical", "numeric"))
+
+    def _well_read(self, names: tuple[str, ...]) -> tuple[str, ...]:
         for name in names:
-            self.table.nominal(name).check_not_misread(name, "It")
+            if isinstance(column := self.table[name], Nominal):
+                column.check_not_misread(name, "It")
         return names
 
     def outcome_among(self, names: tuple[str, ...]) -> str | None:

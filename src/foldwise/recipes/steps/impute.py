@@ -1,0 +1,153 @@
+"""Steps that fill each column's gaps with one value."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+import numpy as np
+import polars as pl
+from attrs import evolve, frozen
+
+from foldwise.core.checks import Within
+from foldwise.core.errors import DataError, listed, warn
+from foldwise.core.nominal import MISSING, Nominal
+from foldwise.core.protocols import Learned
+from foldwise.core.table import Column, Table
+from foldwise.core.tuning import Tune
+from foldwise.core.values import Floats
+from foldwise.recipes.learned import terms_frame
+from foldwise.recipes.selectors import Term
+from foldwise.recipes.step import step
+from foldwise.recipes.training import Training
+
+__all__ = ["step_impute_mean", "step_impute_median", "step_impute_mode"]
+
+UNKNOWN = "unknown"
+
+
+@frozen(eq=False)
+class Filled(Learned):
+    values: Mapping[str, float | str]
+
+    def apply(self, table: Table) -> Table:
+        filled = {name: _filled(table, name, value) for name, value in self.values.items()}
+        return table.replace(filled, same_types=True)
+
+    def tidy(self) -> pl.DataFrame:
+        values = list(self.values.values())
+        if any(isinstance(value, str) for value in values):
+            return terms_frame(self.values, value=[str(value) for value in values])
+        return terms_frame(self.values, value=pl.Series(values, dtype=pl.Float64))
+
+
+def _filled(table: Table, name: str, value: Any) -> Column:
+    column = table[name]
+    if isinstance(value, str):
+        return with_level(table.nominal(name), value)
+    gaps = np.flatnonzero(table.missing(name))
+    if not len(gaps):
+        return column
+    filled = np.array(column, dtype=np.float64)
+    filled[gaps] = value
+    return filled
+
+
+def with_level(column: Nominal, level: str) -> Nominal:
+    """Missing values as `level`."""
+    levels = column.levels if level in column.levels else (*column.levels, level)
+    codes = np.where(column.codes == MISSING, levels.index(level), column.codes)
+    return evolve(column, codes=codes, levels=levels)
+
+
+def observed(train: Training, name: str) -> Floats:
+    """A copy of a numeric column's training values that are not missing."""
+    x = train.table.numbers(name)
+    return x[x == x]
+
+
+def warn_if_empty(train: Training, names: list[str]) -> None:
+    if names:
+        warn(
+            f"{train.label} found no training values to learn from in {listed(names)}, and fills "
+            f"in 0, or the level {UNKNOWN!r}. step_filter_missing() removes such columns."
+        )
+
+
+def fill_by(train: Training, names: tuple[str, ...], statistic: Callable[[Floats], Any]) -> Filled:
+    """Fill numbers with a statistic of the observed values, and levels with the commonest."""
+    values: dict[str, float | str] = {}
+    empty = []
+    for name in names:
+        column = train.table[name]
+        if isinstance(column, Nominal):
+            counts = column.counts()
+            found = counts.any()
+            values[name] = column.levels[int(counts.argmax())] if found else UNKNOWN
+        else:
+            found = len(x := observed(train, name)) > 0
+            with np.errstate(invalid="ignore"):
+                values[name] = value = float(statistic(x)) if found else 0.0
+            if not np.isfinite(value):
+                raise DataError(
+                    f"It cannot learn from the infinite values in {name!r}. Replace them first."
+                )
+        if not found:
+            empty.append(name)
+    warn_if_empty(train, empty)
+    return Filled(values)
+
+
+def median(x: Floats) -> float:
+    """It reorders `x`. One selection and a maximum take a third of the time of `np.median`."""
+    half = len(x) // 2
+    x.partition(half)
+    return float(x[half] if len(x) % 2 else (x[:half].max() + x[half]) / 2)
+
+
+def _trimmed_mean(trim: float, x: Floats) -> float:
+    if trim == 0.5:
+        return median(x)
+    cut = int(len(x) * trim)
+    return float((np.sort(x)[cut:-cut] if cut else x).mean())
+
+
+def _mode(x: Floats) -> float:
+    values, counts = np.unique(x, return_counts=True)
+    return float(values[counts.argmax()])
+
+
+@step(trim=Tune(0.0, 0.5))
+def step_impute_mean(
+    train: Training, *terms: Term, trim: Annotated[float, Within(0, 0.5)] = 0
+) -> Filled:
+    """Fill missing numbers with the training mean, leaving out a share `trim` at each end.
+
+    A column with no training values is filled with 0, with a warning.
+
+    >>> data = pl.DataFrame({"x": [1.0, None, 4.0]})
+    >>> (recipe("~ x") >> step_impute_mean("x") >> prep(data) >> bake(None))["x"].to_list()
+    [1.0, 2.5, 4.0]
+    """
+    return fill_by(train, train.numeric(terms), functools.partial(_trimmed_mean, trim))
+
+
+@step()
+def step_impute_median(train: Training, *terms: Term) -> Filled:
+    """Fill missing numbers with the training median.
+
+    >>> data = pl.DataFrame({"x": [1.0, None, 2.0, 9.0]})
+    >>> (recipe("~ x") >> step_impute_median("x") >> prep(data) >> bake(None))["x"].to_list()
+    [1.0, 2.0, 2.0, 9.0]
+    """
+    return fill_by(train, train.numeric(terms), median)
+
+
+@step()
+def step_impute_mode(train: Training, *terms: Term) -> Filled:
+    """Fill missing values with the commonest training value; of several, the first in order.
+
+    >>> data = pl.DataFrame({"x": ["a", None, "b", "b"]})
+    >>> (recipe("~ x") >> step_impute_mode("x") >> prep(data) >> bake(None))["x"].to_list()
+    ['a', 'b', 'b', 'b']
+    """
+    return fill_by(train, train.values(terms), _mode)
