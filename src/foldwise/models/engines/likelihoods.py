@@ -90,7 +90,7 @@ class Binomial(Likelihood):
     __slots__ = ()
 
     def at(self, scores: Floats) -> Point:
-        # In terms of the less likely class, nothing overflows and small residuals keep their digits.
+        # In terms of the less likely class, nothing overflows and small residuals keep digits.
         size = np.abs(scores)
         odds = np.exp(-np.minimum(size, _LARGEST_SCORE))
         lesser = odds / (1 + odds)
