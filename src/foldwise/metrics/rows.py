@@ -1,0 +1,190 @@
+"""From a frame's columns to the rows that are scored: weights, missing values and groups."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+from attrs import frozen
+
+from foldwise.core.display import brief
+from foldwise.core.errors import ArgumentError, DataError, counted, listed, warn
+from foldwise.core.frames import check_new_names, column_of
+from foldwise.core.scoring import Truth
+from foldwise.core.values import Args, Array, Floats, Ints
+from foldwise.metrics.kinds import Columns, Kind, gaps, has_gaps, numbers
+
+Names = str | Sequence[str] | cs.Selector
+
+
+def check_names(names: Any, where: str) -> None:
+    for name in names if isinstance(names, list | tuple) else [names]:
+        if isinstance(name, list | tuple):
+            check_names(name, where)
+        elif not isinstance(name, str | cs.Selector):
+            raise ArgumentError(
+                f"{where} takes a data frame and the names of its columns, but got a "
+                f"{type(name).__name__}. For lists, arrays and Series, use a metric's `_vec` twin."
+            )
+
+
+def columns_named(frame: pl.DataFrame, names: Any, where: str) -> list[pl.Series]:
+    """The columns for a name, a polars selector, or a list of these."""
+    if isinstance(names, str):
+        return [column_of(frame, names, where)]
+    if not isinstance(names, cs.Selector):
+        check_names(names, where)
+        return [column for name in names for column in columns_named(frame, name, where)]
+    if not (found := cs.expand_selector(frame, names)):
+        raise DataError(f"{where} found no column that matches {brief(names)}.")
+    return columns_named(frame, found, where)
+
+
+def estimate_columns(frame: pl.DataFrame, names: Any, kind: Kind, where: str) -> list[pl.Series]:
+    """The columns named, or else those that `predict` and `augment` make."""
+    names = names or [name for name in frame.columns if re.fullmatch(kind.usual, name)]
+    if not names:
+        raise ArgumentError(
+            f"{where} found no columns of {kind} predictions among {listed(frame.columns)}. "
+            "Name them after the truth."
+        )
+    return columns_named(frame, names, where)
+
+
+def _gathered(truth: Truth, index: Ints, name: str, where: str) -> pl.Series:
+    return truth.column(name, where).gather(index)
+
+
+def take(truth: Truth, index: Ints) -> Truth:
+    """Some of the rows being scored."""
+    weights = None if truth.weights is None else truth.weights[index]
+    column = partial(_gathered, truth, index)
+    return Truth(truth.values[index], truth.task, weights, column, truth.training)
+
+
+def groups(columns: Columns) -> tuple[pl.DataFrame, list[Ints]]:
+    """The distinct rows of some columns, sorted, and where each occurs. Missing is a value."""
+    keys = [f"key{i}" for i in range(len(columns))]
+    found = (
+        pl.DataFrame(dict(zip(keys, columns, strict=True)))
+        .with_row_index("rows")
+        .group_by(keys)
+        .agg("rows")
+        .sort(keys, nulls_last=True)
+    )
+    names = [column.name for column in columns]
+    labels = pl.DataFrame([found[key].alias(name) for key, name in zip(keys, names, strict=True)])
+    return labels, [rows.to_numpy().astype(np.intp) for rows in found["rows"]]
+
+
+def with_keys(keys: pl.DataFrame, parts: Sequence[pl.DataFrame], where: str) -> pl.DataFrame:
+    """Stack one frame for each group, behind the columns that name the group."""
+    stacked = pl.concat(parts)
+    check_new_names(keys.columns, stacked.columns, where)
+    owner = np.repeat(np.arange(len(parts)), [part.height for part in parts])
+    return pl.DataFrame([*(key.gather(owner) for key in keys), *stacked])
+
+
+@frozen(eq=False)
+class Scored:
+    """Complete rows: their truth, one candidate's predictions, and their place in the frame."""
+
+    truth: Truth
+    estimate: Array
+    kept: Array | None
+
+    def take(self, index: Ints) -> "Scored":
+        """The complete rows among these rows of the frame."""
+        if self.kept is not None:
+            index = self.kept[index]
+            index = index[index >= 0]
+        return Scored(take(self.truth, index), self.estimate[index], None)
+
+
+def _read_weights(column: pl.Series, where: str) -> Floats:
+    weights = numbers(column, where)
+    if np.any(weights < 0) or np.isinf(weights).any():
+        raise DataError(
+            f"{where} needs case weights that are finite and not negative, "
+            f"but {column.name!r} runs from {column.min()!r} to {column.max()!r}."
+        )
+    return weights
+
+
+def _no_training(where: str) -> Array:
+    raise DataError(f"{where} needs the training rows, so use it in fit_resamples() or last_fit().")
+
+
+def _complete(
+    truth: Truth, estimate: Array, names: list[str], na_rm: bool | None, where: str
+) -> Array:
+    """Which rows to score. Losing the rows that a model could not predict would flatter it."""
+    unknown, unpredicted = gaps(truth.values), gaps(estimate)
+    unweighed = np.zeros_like(unknown) if truth.weights is None else np.isnan(truth.weights)
+    complete = ~(unknown | unpredicted | unweighed)
+    if na_rm:
+        return np.asarray(complete)
+    refused = {
+        "truth": unknown & (na_rm is False),
+        "case weight": unweighed & ~unknown,
+        f"prediction in {listed(names)}": unpredicted & ~unknown,
+    }
+    # Two columns of a table that both have gaps are measurements, compared on complete pairs.
+    paired = na_rm is None and unknown.any() and not any(map(_is_prediction, names))
+    for what, rows in refused.items():
+        if rows.any():
+            problem = f"{where} got {counted(int(rows.sum()), 'row')} with no {what}"
+            if not (paired and what.startswith("prediction")):
+                raise DataError(f"{problem}. Fill them in, or pass na_rm=True to leave them out.")
+            warn(
+                f"{problem}, and left them out like those with no truth. Pass na_rm=True to agree."
+            )
+    return np.asarray(complete)
+
+
+def _is_prediction(name: str) -> bool:
+    return not name or any(word in name.lower() for word in ("pred", "estimate"))
+
+
+def read_rows(
+    kind: Kind,
+    frame: pl.DataFrame,
+    truth: Columns,
+    estimate: Columns,
+    weights: pl.Series | None,
+    options: Args,
+    where: str,
+) -> Scored:
+    """Check and convert the columns, and apply the rule for missing values."""
+    if all(column.null_count() == len(column) for column in truth):
+        raise DataError(f"{where} has no rows with a known truth to score.")
+    reading = kind.read(truth, estimate, options, where)
+    weighing = None if weights is None else _read_weights(weights, where)
+    column, training = partial(column_of, frame), partial(_no_training, where)
+    rows = Truth(reading.truth, reading.task, weighing, column, training)
+    if not any(has_gaps(x) for x in (reading.truth, reading.estimate, weighing) if x is not None):
+        return Scored(rows, reading.estimate, None)
+    names = [column.name for column in estimate]
+    complete = _complete(rows, reading.estimate, names, options.get("na_rm"), where)
+    index = np.flatnonzero(complete)
+    kept = np.where(complete, np.cumsum(complete) - 1, -1)
+    return Scored(take(rows, index), reading.estimate[index], kept)
+
+
+def read_frame(
+    kind: Kind,
+    frame: pl.DataFrame,
+    truth: Names,
+    estimate: Any,
+    case_weights: str | None,
+    options: Args,
+    where: str,
+) -> Scored:
+    """`read_rows`, with the columns given by name."""
+    actual = columns_named(frame, truth, where)
+    predicted = estimate_columns(frame, estimate, kind, where)
+    weights = None if case_weights is None else column_of(frame, case_weights, where)
+    return read_rows(kind, frame, actual, predicted, weights, options, where)

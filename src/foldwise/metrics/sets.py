@@ -1,0 +1,173 @@
+"""Several metrics as one value."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import polars as pl
+from attrs import evolve, field, frozen
+
+from foldwise.core.display import brief, call_text
+from foldwise.core.errors import ArgumentError, SpecError, listed
+from foldwise.core.modes import Task
+from foldwise.core.scoring import Scorer
+from foldwise.metrics.base import Metric, score_table
+from foldwise.metrics.calls import ScoresFrames, Selection
+from foldwise.metrics.classes import accuracy
+from foldwise.metrics.numeric import rmse, rsq
+from foldwise.metrics.probabilities import brier_class
+from foldwise.metrics.ranking import roc_auc
+from foldwise.metrics.rows import Scored
+
+__all__ = ["metric_set"]
+
+
+def _suffix(metric: Metric, twins: Sequence[Metric]) -> str:
+    """The options that set a metric apart from others of its name, if they are short to write."""
+    own = {
+        name: value
+        for name, value in metric.options.items()
+        if any(name not in twin.options or twin.options[name] != value for twin in twins)
+    }
+    words = [_word(value) for value in own.values()]
+    return "".join(f"_{n}_{w}" for n, w in zip(own, words, strict=True)) if all(words) else ""
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, tuple) and all(isinstance(item, str) for item in value):
+        return "_".join(value)
+    return re.sub(r"\.0$", "", str(value)) if isinstance(value, str | int | float) else ""
+
+
+def _with_distinct_names(metrics: Iterable[Metric]) -> tuple[Metric, ...]:
+    members = list(dict.fromkeys(metrics))
+    named = []
+    for member in members:
+        suffix = _suffix(member, [other for other in members if other.name == member.name])
+        rename = suffix and "name" not in member.options
+        named.append(member.configured({"name": member.name + suffix}) if rename else member)
+    if shared := [name for name, n in Counter(m.name for m in named).items() if n > 1]:
+        raise SpecError(
+            f"metric_set() got more than one metric named {listed(shared)}. "
+            f'Tell them apart with name=, as in {shared[0]}(..., name="mine").'
+        )
+    return tuple(named)
+
+
+@frozen(repr=False)
+class MetricSet(ScoresFrames):
+    """Metrics that are computed together, in order. The first is the one that tuning optimises."""
+
+    metrics: tuple[Metric, ...] = field(converter=_with_distinct_names)
+
+    def __attrs_post_init__(self) -> None:
+        if not self.metrics:
+            raise ArgumentError("metric_set() needs at least one metric, such as rmse or accuracy.")
+        if not self.modes():
+            modes = (f"{m.name} is for {' or '.join(sorted(m.kind.modes))}" for m in self.metrics)
+            raise SpecError(f"metric_set() needs metrics of one mode, but {', '.join(modes)}.")
+
+    @property
+    def where(self) -> str:
+        return "metric_set()"
+
+    def modes(self) -> frozenset[str]:
+        """The names of the modes that all its metrics allow."""
+        return frozenset.intersection(*(member.kind.modes for member in self.metrics))
+
+    def scorers(self, task: Task, weighted: bool = False) -> tuple[Scorer, ...]:
+        """Its metrics made ready for a task. `weighted` says that the rows have case weights."""
+        return tuple(scorer for m in self.metrics for scorer in m.scorers(task, weighted))
+
+    def option_names(self) -> tuple[str, ...]:
+        names = dict.fromkeys(name for member in self.metrics for name in member.option_names())
+        return tuple(name for name in names if name != "name")
+
+    def with_options(self, **options: Any) -> Self:
+        """Give each option to the members that take it and have not set it."""
+        members = []
+        for member in self.metrics:
+            unset = set(member.option_names()) - set(member.options)
+            offered = {name: value for name, value in options.items() if name in unset}
+            members.append(member.configured(offered) if offered else member)
+        return type(self)(members)
+
+    def configured(self, options: Mapping[str, Any]) -> Self:
+        return self.with_options(**options)
+
+    def read(self, frame: pl.DataFrame, selection: Selection) -> list[tuple[Metric, Scored]]:
+        """Each metric with its rows. Beside probabilities, the classes are given as `estimate=`."""
+        if len({member.kind.by_keyword for member in self.metrics}) == 1:
+            return [(member, member.read(frame, selection)) for member in self.metrics]
+        spread = {
+            member: member.read(frame, evolve(selection, estimate=None))
+            for member in self.metrics
+            if not member.kind.by_keyword
+        }
+        readings = []
+        for member in self.metrics:
+            if member in spread:
+                readings.append((member, spread[member]))
+            else:
+                told = _with_event_of(member, next(iter(spread.values())).truth.task)
+                readings.append((told, told.read(frame, evolve(selection, columns=()))))
+        return readings
+
+    def score_frame(self, frame: pl.DataFrame, selection: Selection) -> pl.DataFrame:
+        return score_table(self.read(frame, selection), frame, selection, self.where)
+
+    def __repr__(self) -> str:
+        return call_text("metric_set", self.metrics)
+
+
+def _with_event_of(metric: Metric, task: Task) -> Metric:
+    """The event that a lone probability column names holds for the whole set."""
+    unset = "event" in metric.option_names() and "event" not in metric.options
+    if unset and task.event is not None and len(task.levels) == 2:
+        return metric.configured({"event": task.levels[task.event]})
+    return metric
+
+
+def _members(metrics: Any) -> list[Metric]:
+    if isinstance(metrics, Metric):
+        return [metrics]
+    if isinstance(metrics, MetricSet):
+        return list(metrics.metrics)
+    if isinstance(metrics, list | tuple):
+        return [member for item in metrics for member in _members(item)]
+    raise ArgumentError(
+        f"Expected metrics such as rmse or f_meas(beta=2), with no columns and no quotes, but got "
+        f"{brief(metrics)}. Make one of your own function with new_metric()."
+    )
+
+
+def as_metric_set(metrics: Metric | MetricSet | Sequence[Metric | MetricSet]) -> MetricSet:
+    """A set from a metric, a set, or a list of these."""
+    return metrics if isinstance(metrics, MetricSet) else MetricSet(_members(metrics))
+
+
+def metric_set(*metrics: Metric | MetricSet, **options: Any) -> MetricSet:
+    """Combine metrics, for resampling and tuning or to call on a frame as one.
+
+    Options such as `event=` go to the members that take them and have not set them. Twins are
+    named after what sets them apart (`f_meas_beta_2`), unless they have a `name=`. When a set mixes
+    class and probability metrics, the predicted class is given as `estimate=`.
+
+    >>> scores = metric_set(accuracy, sens, roc_auc, event="Class1")
+    >>> found = scores(datasets.two_class_example(), "truth", "Class1", estimate="predicted")
+    >>> found[".estimate"].round(3).to_list()
+    [0.838, 0.88, 0.939]
+    """
+    combined = as_metric_set(metrics)
+    for name in options:
+        if name in ("by", "case_weights"):
+            raise ArgumentError(f"metric_set() takes {name}= when it is called on a frame.")
+    combined.check_options(options)
+    return combined.with_options(**options)
+
+
+DEFAULT_METRICS: dict[str, MetricSet] = {
+    "regression": metric_set(rmse, rsq),
+    "classification": metric_set(accuracy, roc_auc, brier_class),
+}
