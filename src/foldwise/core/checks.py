@@ -3,9 +3,9 @@
 import inspect
 import math
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin
 
 import numpy as np
 from attrs import frozen
@@ -117,6 +117,19 @@ def is_whole(annotation: Any) -> bool | None:
     if annotation is inspect.Parameter.empty or (type(whole) is int) == (type(fraction) is float):
         return None
     return type(whole) is int
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """The signature, with `**options: Unpack[Options]` spelled out as keyword parameters."""
+    signature = inspect.signature(function)
+    parameters = list(signature.parameters.values())
+    if parameters and get_origin(parameters[-1].annotation) is Unpack:
+        (options,) = get_args(parameters.pop().annotation)
+        parameters += [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=..., annotation=kind)
+            for name, kind in options.__annotations__.items()
+        ]
+    return signature.replace(parameters=parameters)
 
 
 def bind_checked(

@@ -1,13 +1,13 @@
 """How values print, as text and as HTML."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
 import polars as pl
 
-from foldwise.core.frames import is_frame
+from foldwise.core.frames import is_frame, series_of
 from foldwise.core.values import Frozen
 
 _LONGEST_ARGUMENT = 120
@@ -29,6 +29,20 @@ def call_text(name: str, args: Iterable[Any] = (), kwargs: Mapping[str, Any] | N
     """`name(1, b=2)`."""
     named = (f"{key}={brief(value)}" for key, value in (kwargs or {}).items())
     return f"{name}({', '.join([*map(brief, args), *named])})"
+
+
+def shown_series(name: str, values: Sequence[Any]) -> pl.Series:
+    """A column that can be grouped and stored: values that are not plain scalars become text."""
+    column = series_of(name, values)
+    if column.dtype != pl.Object:
+        return column
+    return pl.Series(name, [None if v is None else shown_value(v) for v in values], pl.String)
+
+
+def shown_value(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return brief(value) if callable(value) else " ".join(repr(value).split())
 
 
 def numbered(prefix: str, count: int) -> list[str]:

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import singledispatch
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import polars as pl
 from attrs import frozen
 
 from foldwise.core.errors import SpecError
 from foldwise.core.modes import Request
+from foldwise.core.rows import Needs as Needs
 from foldwise.core.rows import Rows
 from foldwise.core.table import Table
 from foldwise.core.tuning import Spec
@@ -50,26 +51,41 @@ class Predictor(Frozen, ABC):
         """The underlying library's own object."""
         return self
 
+    def scored_truth(self, truth: Array) -> Array:
+        """The truth on the scale of the predictions, which steps with `undo=False` have moved."""
+        return truth
+
     def delegate(self) -> "Predictor | None":
         """The fitted workflow that this only stands for, as a self-tuning fit does."""
         return None
 
 
-@frozen
-class Needs:
-    """What a model asks of the rows that reach it.
+@frozen(eq=False)
+class Wrapping(Predictor):
+    """A fit that answers as `inner` does, but for what a subclass changes."""
 
-    `encoding` is how nominal predictors arrive: as "dummies" (without the first level), as
-    "one_hot" columns, or as they are. `missing` and `infinite` say what it can take. `holdout` is
-    the share of rows to set aside, before any step learns, as `Rows.validation`.
-    """
+    inner: Predictor
 
-    encoding: Literal["dummies", "one_hot", "none"] = "none"
-    missing: bool = True
-    infinite: bool = True
-    weights: bool = True
-    scaled: bool = False
-    holdout: float = 0.0
+    def predict(self, new: Rows, request: Request) -> Array:
+        return self.inner.predict(new, request)
+
+    def is_free(self, type: str) -> bool:
+        return self.inner.is_free(type)
+
+    def facts(self) -> Mapping[str, Any]:
+        return self.inner.facts()
+
+    def archive(self) -> pl.DataFrame | None:
+        return self.inner.archive()
+
+    def tidy(self) -> pl.DataFrame:
+        return self.inner.tidy()
+
+    def engine_fit(self) -> Any:
+        return self.inner.engine_fit()
+
+    def scored_truth(self, truth: Array) -> Array:
+        return self.inner.scored_truth(truth)
 
 
 class Model(Spec):

@@ -1,7 +1,7 @@
 """Rows to learn from or to predict, with all that is known about them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,23 @@ from foldwise.core.values import Array, Floats, Ints
 PREDICTOR, OUTCOME, GROUP, TIME, WEIGHTS = "predictor", "outcome", "group", "time", "case_weights"
 
 
+@frozen
+class Needs:
+    """What a model asks of the rows that reach it.
+
+    `encoding` is how nominal predictors arrive: as "dummies" (without the first level), as
+    "one_hot" columns, or as they are. `missing` and `infinite` say what it can take. `holdout` is
+    the share of rows to set aside, before any step learns, as `Rows.validation`.
+    """
+
+    encoding: Literal["dummies", "one_hot", "none"] = "none"
+    missing: bool = True
+    infinite: bool = True
+    weights: bool = True
+    scaled: bool = False
+    holdout: float = 0.0
+
+
 @frozen(eq=False)
 class Rows:
     """A table, and the facts that must follow its rows wherever they go.
@@ -24,7 +41,8 @@ class Rows:
     `origin` is each row's position in `source`, the user's frame, so copies of a row share it.
     `groups` and `time` are what internal splits must respect. `roles` lists only the columns that
     are not predictors. `validation` rows were set aside for early stopping, and are baked as new
-    data. `seed` is the user's, and `stream` tells the splits of one run apart.
+    data. `seed` is the user's, and `stream` tells the splits of one run apart. `needs` are the
+    model's, for a step that adapts to them.
     """
 
     table: Table
@@ -38,6 +56,9 @@ class Rows:
     validation: "Rows | None" = None
     seed: int = 0
     stream: int = 0
+    needs: Needs | None = None
+    # For a synthetic row, the origin of the second row that it was made from; else its own.
+    partner: Ints | None = None
 
     @classmethod
     def of(cls, frame: pl.DataFrame, table: Table, **facts: Any) -> "Rows":
@@ -89,6 +110,8 @@ class Rows:
             self.validation,
             self.seed,
             self.stream,
+            self.needs,
+            None if self.partner is None else self.partner[index],
         )
 
     def for_training(self, index: Ints) -> "Rows":

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 import polars as pl
 from attrs import field, frozen
 
-from foldwise.core.checks import bind_checked
+from foldwise.core.checks import bind_checked, signature_of
 from foldwise.core.display import call_text
 from foldwise.core.errors import ArgumentError
 from foldwise.core.frames import FrameLike, as_frame, is_frame
@@ -132,7 +132,7 @@ class Definition:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(cast(Any, self), function)
-        self.__signature__ = inspect.signature(function)
+        self.__signature__ = signature_of(function)
 
     def __get__(self, instance: object, owner: object = None) -> Self:
         # Having `__get__` is what makes `help` treat this as a function.
@@ -169,7 +169,7 @@ class Dispatcher(Definition):
         accepted = subject if isinstance(subject, Subject) else instance_of(subject)
 
         def add(function: Any) -> Any:
-            first, *rest = inspect.signature(function).parameters.values()
+            first, *rest = signature_of(function).parameters.values()
             method = _Method(accepted, function, first.name, inspect.Signature(rest))
             self._methods.insert(0, method)
             return function

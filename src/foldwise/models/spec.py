@@ -158,7 +158,7 @@ class ModelSpec(Model):
         fits: Iterable[EngineFit]
         if len(design.classes) == 1:
             warn(
-                f"Every training row has the class {design.classes[0]!r}, so it is always predicted."
+                f"Every training row is of class {design.classes[0]!r}, so it is always predicted."
             )
             fits = [OnlyClass()] * len(members)
         else:

@@ -1,0 +1,80 @@
+"""What goes into scoring one split, and what comes out: a cell for each candidate."""
+
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import polars as pl
+from attrs import evolve, field, frozen
+
+from foldwise.core.modes import Request
+from foldwise.core.protocols import Model
+from foldwise.core.rows import Rows
+from foldwise.core.scoring import Scorer
+from foldwise.core.values import Array, Floats
+from foldwise.metrics.sets import MetricSet
+from foldwise.splits.split import Resamples
+
+
+@frozen(eq=False)
+class Job:
+    """All that is the same for every cell of a run, and so travels to a worker once.
+
+    The splits' positions are positions in `rows`. `weights` are those to score by.
+    """
+
+    rows: Rows
+    resamples: Resamples
+    metrics: MetricSet
+    scorers: tuple[Scorer, ...]
+    weights: Floats | None
+    keeps_predictions: bool
+    extract: Callable[..., Any] | None
+    fallback: Model | None
+
+    def training(self, split: int) -> Rows:
+        """A split's analysis rows, with what it knows of groups and time."""
+        own, rows = self.resamples[split], self.rows
+        if own.groups is not None:
+            rows = evolve(rows, groups=own.groups)
+        if own.time is not None:
+            rows = evolve(rows, time=own.time)
+        return rows.for_training(own.analysis_rows)
+
+
+@frozen
+class Note:
+    """An error or a warning, and the stage that it came from."""
+
+    type: Literal["error", "warning"]
+    location: str
+    text: str
+    trace: str | None = None
+
+    @classmethod
+    def of_error(cls, error: BaseException, location: str) -> "Note":
+        trace = "".join(traceback.format_exception(error))
+        return cls("error", location, f"{type(error).__name__}: {error}", trace)
+
+
+@frozen(eq=False)
+class Cell:
+    """One candidate on one split, both by position.
+
+    `scores` has a number for each scorer, NaN where undefined, or is None if the fit failed.
+    `truth` is set only if it is on another scale than the data's. `seconds` counts shared work
+    towards the first cell that needed it.
+    """
+
+    split: int
+    candidate: int
+    scores: Floats | None = None
+    notes: tuple[Note, ...] = ()
+    facts: Mapping[str, Any] = field(factory=dict)
+    archive: pl.DataFrame | None = None
+    predictions: Mapping[Request, Array] | None = None
+    truth: Array | None = None
+    extract: Any = None
+    fell_back: bool = False
+    seconds: float = 0.0
+    error: BaseException | None = None

@@ -1,0 +1,147 @@
+"""`collect_*`: the frames behind a result."""
+
+from typing import Any, Literal
+
+import polars as pl
+
+from foldwise.core.errors import SpecError
+from foldwise.core.verbs import verb
+from foldwise.evaluate.assemble import beside
+from foldwise.evaluate.rescoring import pooled_scores, rescored
+from foldwise.evaluate.result import Result
+from foldwise.evaluate.summary import held_out_scores, statistics, summarise
+
+__all__ = [
+    "collect_extracts", "collect_inner", "collect_metrics", "collect_notes", "collect_predictions",
+    "collect_timings", "compute_metrics",
+]  # fmt: skip
+
+# The scheme of `last_fit`, whose one split needs no summary.
+LAST_FIT = "last_fit"
+
+
+@verb(Result)
+def collect_metrics(
+    x: Result,
+    *,
+    summarize: bool = True,
+    pooled: bool = False,
+    type: Literal["long", "wide"] = "long",
+) -> pl.DataFrame:
+    """Each candidate's `mean`, `n` and `std_err` over the splits, for each metric.
+
+    A candidate with a failed fit has a null mean. Where a metric is only undefined on a split, `n`
+    counts the splits used. `summarize=False` gives a row for each split, and `pooled=True` scores
+    the predictions of all splits together, which is what leave-one-out needs.
+
+    >>> result = fit_resamples(workflow("mpg ~ wt", linear_reg()), vfold_cv(datasets.mtcars(), v=4))
+    >>> collect_metrics(result).select(".metric", "n").rows()
+    [('rmse', 4), ('rsq', 4)]
+    """
+    if pooled:
+        frame = pooled_scores(x)
+    elif summarize and x.about.scheme != LAST_FIT:
+        frame = summarise(x, held_out_scores(x))
+    else:
+        frame = x.frame.drop("id") if summarize else x.frame
+    if type == "long":
+        return frame
+    values = ".estimate" if ".estimate" in frame.columns else "mean"
+    spent = [".estimator", "n", "std_err"] if values == "mean" else [".estimator"]
+    return frame.drop(spent).pivot(".metric", values=values)
+
+
+def _part(result: Result, name: str, advice: str) -> pl.DataFrame:
+    frame = result.part(name)
+    if frame is None:
+        raise SpecError(f"This result has no {name}. {advice}")
+    return frame
+
+
+@verb(Result)
+def collect_predictions(x: Result, *, parameters: pl.DataFrame | None = None) -> pl.DataFrame:
+    """The held-out predictions, with `.row` (from 0) and the outcome.
+
+    They are kept by default for one candidate, and for a grid with `save_pred=True`. `parameters`,
+    as `select_best` gives, narrows them to those candidates.
+
+    >>> result = fit_resamples(workflow("mpg ~ wt", linear_reg()), vfold_cv(datasets.mtcars(), v=4))
+    >>> collect_predictions(result).columns
+    ['id', '.pred', '.row', 'mpg', '.config']
+    """
+    frame = _part(x, "predictions", "Run it again with save_pred=True.")
+    if parameters is None:
+        return frame
+    keys = [".config"] if ".config" in parameters.columns else parameters.columns
+    return frame.join(
+        parameters[keys], on=keys, how="semi", nulls_equal=True, maintain_order="left"
+    )
+
+
+@verb(Result)
+def collect_notes(x: Result) -> pl.DataFrame:
+    """The errors and warnings of a run: the split, the candidate, the stage, and the traceback.
+
+    >>> result = fit_resamples(workflow("mpg ~ wt", linear_reg()), vfold_cv(datasets.mtcars(), v=4))
+    >>> collect_notes(result).columns
+    ['id', '.config', 'location', 'type', 'note', 'trace']
+    """
+    return _part(x, "notes", "")
+
+
+@verb(Result)
+def collect_extracts(x: Result) -> pl.DataFrame:
+    """What the `extract=` function returned for each fitted workflow, under `.extracts`.
+
+    >>> folds = vfold_cv(datasets.mtcars(), v=4)
+    >>> result = workflow("mpg ~ wt", linear_reg()) >> fit_resamples(folds, extract=tidy)
+    >>> collect_extracts(result)[".extracts"][0].height
+    2
+    """
+    return _part(x, "extracts", "Run it again with `extract=`, a function of the fitted workflow.")
+
+
+@verb(Result)
+def collect_inner(x: Result, *, summarize: bool = False) -> pl.DataFrame:
+    """The inner scores of a nested result: `id` is the outer split, and `inner_id` the inner one.
+
+    `summarize=True` gives each candidate's `mean`, `n` and `std_err` within each outer split. These
+    scores chose the parameters, so they flatter: report the outer ones.
+
+    >>> wf = recipe("mpg ~ wt") >> nearest_neighbor(neighbors=tune())
+    >>> nested = wf >> nested_cv(vfold_cv(datasets.mtcars(), v=3), inside=vfold_cv(v=2), grid=2)
+    >>> collect_inner(nested).columns[:3]
+    ['id', 'inner_id', 'neighbors']
+    """
+    frame = _part(x, "inner", "Only nested_cv(), or resampling auto_tune(), has inner scores.")
+    if not summarize:
+        return frame
+    keys = ["id", ".config", ".metric", *x.about.measure_labels]
+    groups = frame.with_row_index(".first").group_by(keys, maintain_order=True)
+    summary = groups.agg(pl.col(".first").first(), **statistics())
+    per_split = ("inner_id", ".estimate", ".fallback")
+    described = frame[summary[".first"]][[name for name in frame.columns if name not in per_split]]
+    own = summary.select("mean", "n", "std_err").get_columns()
+    return pl.DataFrame([*beside(own, described)[len(own) :], *own])
+
+
+@verb(Result)
+def collect_timings(x: Result) -> pl.DataFrame:
+    """The `seconds` that each cell took. Shared work counts towards the first that needed it.
+
+    >>> result = fit_resamples(workflow("mpg ~ wt", linear_reg()), vfold_cv(datasets.mtcars(), v=4))
+    >>> collect_timings(result).columns
+    ['id', '.config', 'failed', 'seconds']
+    """
+    return x.cells
+
+
+@verb(Result)
+def compute_metrics(x: Result, metrics: Any, *, summarize: bool = True) -> pl.DataFrame:
+    """Other metrics from the kept predictions, with no refitting.
+
+    >>> result = fit_resamples(workflow("mpg ~ wt", linear_reg()), vfold_cv(datasets.mtcars(), v=4))
+    >>> compute_metrics(result, metric_set(mae))[".metric"].to_list()
+    ['mae']
+    """
+    return collect_metrics(rescored(x, metrics), summarize=summarize)

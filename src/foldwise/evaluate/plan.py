@@ -1,0 +1,83 @@
+"""The plan: candidates as a prefix tree, so that each shared stage runs once a split. Pure."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+
+from attrs import frozen
+
+from foldwise.core.protocols import Model, Stage
+from foldwise.core.rows import Rows
+from foldwise.workflows.workflow import Workflow
+
+
+@frozen(eq=False)
+class Fit:
+    """One model, and the numbered candidates that differ only in what comes after it."""
+
+    model: Model
+    candidates: tuple[tuple[int, Workflow], ...]
+
+
+Family = tuple[Fit, ...]
+
+
+@frozen(eq=False)
+class Branch:
+    """A stage, the stages that follow it, and the families of models that are fitted after it."""
+
+    stage: Stage
+    branches: tuple["Branch", ...]
+    families: tuple[Family, ...]
+
+    def walk(self) -> Iterator["Branch"]:
+        yield self
+        for branch in self.branches:
+            yield from branch.walk()
+
+    def candidates(self) -> list[tuple[int, Workflow]]:
+        families = (family for branch in self.walk() for family in branch.families)
+        return [candidate for family in families for candidate in candidates_of(family)]
+
+
+Plan = tuple[Branch, ...]
+_Path = tuple[tuple[Stage, ...], int, Workflow]
+
+
+def candidates_of(fits: Iterable[Fit]) -> list[tuple[int, Workflow]]:
+    return [candidate for fit in fits for candidate in fit.candidates]
+
+
+def make_plan(candidates: Mapping[int, Workflow], rows: Rows) -> Plan:
+    """Arrange complete workflows, by number, for rows with these columns."""
+    known: dict[Hashable, tuple[Stage, ...]] = {}
+    paths = []
+    for number, workflow in candidates.items():
+        key = workflow.recipe, workflow.model.needs()
+        if key not in known:
+            known[key] = workflow.stages(workflow.roles_within(rows))
+        paths.append((known[key], number, workflow))
+    return _branches(paths, 0)
+
+
+def _branches(paths: Iterable[_Path], depth: int) -> Plan:
+    by_stage: dict[Stage, list[_Path]] = {}
+    for path in paths:
+        by_stage.setdefault(path[0][depth], []).append(path)
+    return tuple(
+        Branch(
+            stage,
+            _branches((path for path in through if len(path[0]) > depth + 1), depth + 1),
+            _families(path for path in through if len(path[0]) == depth + 1),
+        )
+        for stage, through in by_stage.items()
+    )
+
+
+def _families(paths: Iterable[_Path]) -> tuple[Family, ...]:
+    grouped: dict[Hashable, dict[Model, list[tuple[int, Workflow]]]] = {}
+    for _, number, workflow in paths:
+        family = grouped.setdefault(workflow.model.family(), {})
+        family.setdefault(workflow.model, []).append((number, workflow))
+    return tuple(
+        tuple(Fit(model, tuple(candidates)) for model, candidates in family.items())
+        for family in grouped.values()
+    )

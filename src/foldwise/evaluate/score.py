@@ -1,0 +1,225 @@
+"""Scoring one split: a walk over the plan. It has no effects but the cells that it emits."""
+
+import functools
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen
+
+from foldwise.core.errors import DataError, counted
+from foldwise.core.modes import Request
+from foldwise.core.protocols import Predictor
+from foldwise.core.rows import Rows
+from foldwise.core.values import Array
+from foldwise.evaluate.cells import Cell, Job, Note
+from foldwise.evaluate.listening import listening
+from foldwise.evaluate.plan import Branch, Family, Fit, Plan, candidates_of, make_plan
+from foldwise.evaluate.scoreboard import Scoreboard
+from foldwise.recipes.prepped import Lessons
+from foldwise.workflows.building import as_workflow
+from foldwise.workflows.fitted import FittedWorkflow
+from foldwise.workflows.workflow import Workflow
+
+Emit = Callable[[Cell], None]
+Candidates = Sequence[tuple[int, Workflow]]
+# Told, before each piece of work, what it is and how to list the candidates that depend on it.
+Watch = Callable[[str, Callable[[], Candidates]], None]
+
+
+def _unwatched(location: str, candidates: Callable[[], Candidates]) -> None:
+    pass
+
+
+def score_split(job: Job, split: int, plan: Plan, emit: Emit, watch: Watch = _unwatched) -> None:
+    """Emit one cell for each candidate of the plan. An exception in a fit becomes a failed cell."""
+    walk = _Walk(job, split, emit, watch)
+    with listening(walk.heard):
+        try:
+            walk.run(plan)
+        finally:
+            walk.board.flush()
+
+
+def stand_in(job: Job, failed: Cell, workflow: Workflow, watch: Watch = _unwatched) -> Cell:
+    """The failed cell, scored by the job's fallback if there is one that works."""
+    if job.fallback is None:
+        return failed
+    plain, cells = evolve(job, fallback=None, extract=None), list[Cell]()
+    for attempt in _stand_ins(as_workflow(job.fallback), workflow):
+        plan = make_plan({failed.candidate: attempt}, job.rows)
+        score_split(plain, failed.split, plan, cells.append, watch)
+        if cells[-1].scores is not None:
+            return evolve(cells[-1], notes=failed.notes, fell_back=True, seconds=failed.seconds)
+    notes = (evolve(note, location=f"fallback: {note.location}") for note in cells[-1].notes)
+    return evolve(failed, notes=(*failed.notes, *notes))
+
+
+def _stand_ins(fallback: Workflow, failed: Workflow) -> list[Workflow]:
+    """A bare model follows the candidate's own steps or, if they are what fails, no steps."""
+    if not fallback.recipe.awaits_outcome:
+        return [fallback]
+    while failed.model.searches() and isinstance(failed.model.members()[0], Workflow):
+        failed = as_workflow(failed.model.members()[0])
+    recipe = failed.recipe
+    moves_scale = any(getattr(step, "args", {}).get("undo") is False for step in recipe.steps)
+    recipes = [recipe] if moves_scale else [recipe, evolve(recipe, steps=())]
+    return [evolve(fallback, recipe=r.followed_by(fallback.recipe)) for r in recipes]
+
+
+@frozen(eq=False)
+class _State:
+    """How far a branch has come: what it learned, and both sides of the split after that."""
+
+    lessons: Lessons
+    training: Rows
+    new: Rows
+    notes: tuple[Note, ...]
+
+
+class _Walk:
+    def __init__(self, job: Job, split: int, emit: Emit, watch: Watch) -> None:
+        self.job, self.split, self.emit, self.watch = job, split, emit, watch
+        self.held_out = job.resamples[split].assessment_rows
+        self.board = Scoreboard(job, split, self.held_out, emit)
+        self.requests = list(dict.fromkeys(scorer.request for scorer in job.scorers))
+        self.heard: list[str] = []
+        self.location, self.clock = "", time.perf_counter()
+
+    @functools.cached_property
+    def unprocessed(self) -> Rows:
+        return self.job.training(self.split)
+
+    def run(self, plan: Plan) -> None:
+        # A stack, not recursion, so that a stage's table is freed once its last branch has left it.
+        state = self.start()
+        pending = [(branch, state) for branch in reversed(plan)]
+        while pending:
+            branch, state = pending.pop()
+            self.begin(branch.stage.label, branch.candidates)
+            try:
+                state = self.advance(branch, state)
+            except Exception as error:
+                self.fail(branch.candidates(), state.notes, error)
+                continue
+            for family in branch.families:
+                self.fit_family(family, state)
+            pending.extend((child, state) for child in reversed(branch.branches))
+
+    def start(self) -> _State:
+        new = self.job.rows.for_predicting(self.held_out)
+        return _State(Lessons(), self.job.training(self.split), new, ())
+
+    def begin(self, location: str, candidates: Callable[[], Candidates]) -> None:
+        self.location = location
+        self.watch(location, candidates)
+
+    def advance(self, branch: Branch, state: _State) -> _State:
+        if not len(self.held_out):
+            raise DataError("This split holds out no rows, so there is nothing to score.")
+        lessons, training = state.lessons.learn(branch.stage, state.training)
+        new = lessons.apply_last(state.new, training)
+        return _State(lessons, training, new, state.notes + self.warnings())
+
+    def fit_family(self, family: Family, state: _State) -> None:
+        fits, shared = None, state.notes
+        for done, fit in enumerate(family):
+            self.begin(f"model {fit.model.label}", functools.partial(candidates_of, family[done:]))
+            try:
+                if fits is None:
+                    models = [member.model for member in family]
+                    fits = iter(fit.model.fit_family(models, state.training))
+                model = next(fits)
+            except Exception as error:
+                self.fit_apart(family[done:], state, error)
+                return
+            # What the first fit warns of is the work that all of them share.
+            notes = shared + self.warnings()
+            shared = shared if done else notes
+            for candidate in fit.candidates:
+                self.finish(candidate, model, state, notes)
+
+    def fit_apart(self, fits: Sequence[Fit], state: _State, error: Exception) -> None:
+        """A shared fit failed. Find out whose fault it was, so that the others still finish."""
+        if len(fits) == 1:
+            self.fail(fits[0].candidates, state.notes, error)
+            return
+        self.heard.clear()
+        for fit in fits:
+            self.fit_family((fit,), state)
+
+    def finish(
+        self,
+        candidate: tuple[int, Workflow],
+        model: Predictor,
+        state: _State,
+        notes: tuple[Note, ...],
+    ) -> None:
+        number, workflow = candidate
+        try:
+            self.begin("adjusting" if workflow.adjustments else "predicting", lambda: [candidate])
+            fitted = workflow.assemble(
+                state.lessons, state.training, model, lambda: self.unprocessed
+            )
+            self.location = "predicting"
+            predictions = self.predictions(fitted, state.new)
+            truth = fitted.scored_truth(self.board.truth)
+        except Exception as error:
+            self.fail([candidate], notes, error)
+            return
+        notes += self.warnings()
+        extract, complaints = self.extracted(fitted)
+        cell = Cell(
+            self.split,
+            number,
+            notes=notes + complaints,
+            facts=fitted.facts(),
+            archive=fitted.archive(),
+            predictions=predictions,
+            truth=None if truth is self.board.truth else truth,
+            extract=extract,
+            seconds=self.lap(),
+        )
+        self.board.add(cell)
+        self.heard.clear()
+
+    def predictions(self, fitted: FittedWorkflow, new: Rows) -> dict[Request, Array]:
+        made = {request: fitted.inner.predict(new, request) for request in self.requests}
+        for values in made.values():
+            if values.dtype.kind == "f" and np.isnan(values).any():
+                gaps = int(np.isnan(values).reshape(len(values), -1).any(axis=1).sum())
+                raise DataError(f"The model predicted NaN for {counted(gaps, 'row')}.")
+        if self.job.keeps_predictions:
+            free = (request for request in fitted.usual_requests() if request not in made)
+            made |= {request: fitted.inner.predict(new, request) for request in free}
+        return made
+
+    def extracted(self, fitted: FittedWorkflow) -> tuple[Any, tuple[Note, ...]]:
+        if self.job.extract is None:
+            return None, ()
+        self.location = "extract"
+        try:
+            return self.job.extract(fitted), self.warnings()
+        except Exception as error:
+            return None, (Note.of_error(error, self.location),)
+
+    def fail(self, candidates: Candidates, notes: tuple[Note, ...], error: Exception) -> None:
+        notes = (*notes, *self.warnings(), Note.of_error(error, self.location))
+        # The traceback's local variables would keep this split's tables alive.
+        traceback.clear_frames(error.__traceback__)
+        for number, workflow in candidates:
+            cell = Cell(self.split, number, notes=notes, seconds=self.lap(), error=error)
+            self.emit(stand_in(self.job, cell, workflow, self.watch))
+
+    def warnings(self) -> tuple[Note, ...]:
+        if not self.heard:
+            return ()
+        notes = tuple(Note("warning", self.location, text) for text in dict.fromkeys(self.heard))
+        self.heard.clear()
+        return notes
+
+    def lap(self) -> float:
+        before, self.clock = self.clock, time.perf_counter()
+        return self.clock - before

@@ -1,0 +1,168 @@
+"""A study: one workflow on one list of splits, to which searches propose candidates."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from attrs import evolve
+
+from foldwise.core.errors import SpecError, counted, warn
+from foldwise.core.rows import Rows
+from foldwise.core.space import parameters_of, with_unique_names, with_values
+from foldwise.core.values import NO_ARGS, Args, Floats
+from foldwise.evaluate.assemble import assemble
+from foldwise.evaluate.cells import Cell, Job
+from foldwise.evaluate.control import Control
+from foldwise.evaluate.execute import execute
+from foldwise.evaluate.result import Result, Source
+from foldwise.metrics.sets import DEFAULT_METRICS, MetricSet, as_metric_set
+from foldwise.splits.split import Resamples, as_resamples
+from foldwise.workflows.door import open_rows
+from foldwise.workflows.workflow import Workflow
+
+_MOST_CAUSES_SHOWN = 3
+
+
+class Study:
+    """Gathers cells as a search goes. It never leaves the function that opened it.
+
+    `candidates` are the parameter values proposed so far, and `labels` their further columns, such
+    as `.iter`. `cells` are keyed by split and candidate, both by position.
+    """
+
+    def __init__(
+        self,
+        workflow: Workflow,
+        rows: Rows,
+        resamples: Resamples,
+        metrics: MetricSet | None,
+        control: Control,
+    ) -> None:
+        self.workflow, self.control = with_unique_names(workflow), control
+        self.parameters = parameters_of(self.workflow)
+        if any(parameter.name == "id" for parameter in self.parameters):
+            raise SpecError('Results have a column `id` already. Rename it with tune(id="...").')
+        metrics = metrics or DEFAULT_METRICS[rows.task.mode.name]
+        rows, weights = workflow.weighed(rows)
+        keeps = not self.parameters if control.save_pred is None else control.save_pred
+        scorers = metrics.scorers(rows.task)
+        self.job = Job(
+            rows, resamples, metrics, scorers, weights, keeps, control.extract, control.fallback
+        )
+        self.candidates: list[Args] = []
+        self.labels: list[Args] = []
+        self.cells: dict[tuple[int, int], Cell] = {}
+        self._numbers: dict[Args, int] = {}
+        self._workflows: list[Workflow] = []
+
+    @classmethod
+    def open(
+        cls, workflow: Workflow, resamples: object, metrics: object, control: Control, where: str
+    ) -> "Study":
+        """Check everything that can be checked before any fitting."""
+        splits = as_resamples(resamples, where)
+        chosen = None if metrics is None else as_metric_set(metrics)
+        modes = chosen.modes() if chosen else None
+        rows = open_rows(workflow, splits[0], where, seed=control.seed, modes=modes)
+        return cls(workflow, rows, splits, chosen, control)
+
+    def propose(
+        self, candidates: Iterable[Mapping[str, Any]], labels: Mapping[str, Any] = NO_ARGS
+    ) -> list[int]:
+        """Check and number candidates. One that was proposed before keeps its number and labels."""
+        numbers = []
+        for values in map(Args, candidates):
+            if values not in self._numbers:
+                workflow = with_values(self.workflow, values, searching=True)
+                workflow.check()
+                self._numbers[values] = len(self.candidates)
+                self.candidates.append(values)
+                self.labels.append(Args(labels))
+                self._workflows.append(workflow)
+            numbers.append(self._numbers[values])
+        return numbers
+
+    def workflow_of(self, candidate: int) -> Workflow:
+        return self._workflows[candidate]
+
+    def evaluate(self, numbers: Iterable[int], splits: Sequence[int] | None = None) -> None:
+        """Score candidates on some splits, or on all. Cells already there are not redone."""
+        evaluate_together([(self, numbers)], splits)
+
+    def scores(self) -> Floats:
+        """An array of (candidates, splits, metrics), NaN where there is no score."""
+        job = self.job
+        scores = np.full((len(self.candidates), len(job.resamples), len(job.scorers)), np.nan)
+        for (split, candidate), cell in self.cells.items():
+            if cell.scores is not None:
+                scores[candidate, split] = cell.scores
+        return scores
+
+    def result(self) -> Result:
+        """What has finished so far."""
+        job = self.job
+        # A cluster's client is no part of a value.
+        control = evolve(self.control, workers="auto")
+        source = Source(self.workflow, job, control)
+        return assemble(source, self.parameters, self.candidates, self.labels, self.cells)
+
+    @contextmanager
+    def running(self) -> Iterator["Study"]:
+        """Around a whole search: at its end, raise if nothing worked, or warn once of notes."""
+        yield self
+        cells = [self.cells[key] for key in sorted(self.cells)]
+        if cells and not any(_has_worked(cell) for cell in cells):
+            _raise_first_cause(cells[0], self.job.resamples[cells[0].split].id)
+        if summary := _summary_of_notes(cells):
+            warn(summary)
+
+
+def evaluate_together(
+    batches: Sequence[tuple[Study, Iterable[int]]], splits: Sequence[int] | None = None
+) -> None:
+    """Run candidates of studies that have one `job` as one plan, so that they share work."""
+    first = batches[0][0]
+    owners = [(study, number) for study, numbers in batches for number in dict.fromkeys(numbers)]
+
+    def keep(cell: Cell) -> None:
+        study, number = owners[cell.candidate]
+        own = cell if number == cell.candidate else evolve(cell, candidate=number)
+        study.cells[cell.split, number] = own
+
+    needing: dict[tuple[int, ...], list[int]] = {}
+    for split in range(len(first.job.resamples)) if splits is None else splits:
+        missing = tuple(i for i, (study, n) in enumerate(owners) if (split, n) not in study.cells)
+        needing.setdefault(missing, []).append(split)
+    for missing, lacking in needing.items():
+        if missing:
+            workflows = {i: owners[i][0].workflow_of(owners[i][1]) for i in missing}
+            execute(first.job, workflows, lacking, first.control, keep)
+
+
+def _has_worked(cell: Cell) -> bool:
+    return cell.scores is not None and (cell.error is None or not np.isnan(cell.scores).all())
+
+
+def _raise_first_cause(cell: Cell, id: str) -> None:
+    note = next(note for note in cell.notes if note.type == "error")
+    error = cell.error or RuntimeError(note.text)
+    error.add_note(f"Every fit failed. This is the first cause, from {id} in {note.location}.")
+    raise error
+
+
+def _summary_of_notes(cells: Sequence[Cell]) -> str:
+    noted = [cell for cell in cells if cell.notes]
+    if not noted:
+        return ""
+    failed = sum(cell.scores is None or cell.fell_back for cell in noted)
+    parts = [f"{failed} of {counted(len(cells), 'fit')} failed"] if failed else []
+    if any(cell.fell_back for cell in noted):
+        parts[0] += " (the fallback was scored in their place)"
+    if len(noted) > failed:
+        parts.append(f"{len(noted) - failed} of {counted(len(cells), 'fit')} left notes")
+    notes = sorted((note for cell in noted for note in cell.notes), key=lambda note: note.type)
+    causes = {note.location: note.text for note in reversed(notes)}
+    shown = dict.fromkeys(note.location for note in notes)
+    lines = [f"- {where}: {causes[where]}" for where in list(shown)[:_MOST_CAUSES_SHOWN]]
+    return "\n".join([f"{', and '.join(parts)}. collect_notes() has them all.", *lines])

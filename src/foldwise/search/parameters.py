@@ -1,0 +1,178 @@
+"""The space that a search moves in: parameters with complete ranges."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+from attrs import evolve, frozen
+
+from foldwise.core.display import PrintsAsTable, shown_value
+from foldwise.core.errors import SpecError, counted
+from foldwise.core.frames import series_of
+from foldwise.core.rows import Rows
+from foldwise.core.space import parameters_of, position_of, value_at, with_unique_names, with_values
+from foldwise.core.tuning import Parameter, Spec, Tune
+from foldwise.core.values import Args
+from foldwise.core.verbs import Subject, verb
+from foldwise.evaluate.listening import listening
+from foldwise.evaluate.study import Study
+from foldwise.models.null import null_model
+from foldwise.models.spec import ModelSpec
+from foldwise.recipes.prepped import Lessons
+from foldwise.workflows.workflow import Workflow
+
+__all__ = ["Space", "extract_parameter_set_dials", "tunable", "tuning_space"]
+
+
+@frozen(repr=False)
+class Space(PrintsAsTable, Mapping[str, Tune]):
+    """Parameters by name, each with its range. A choice comes before those of its branches."""
+
+    parameters: tuple[Parameter, ...]
+
+    def __getitem__(self, name: str) -> Tune:
+        return {parameter.name: parameter.range for parameter in self.parameters}[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (parameter.name for parameter in self.parameters)
+
+    def __len__(self) -> int:
+        return len(self.parameters)
+
+    def active(self, values: Mapping[str, Any]) -> Args:
+        """The values that matter, without those of branches not taken."""
+        return Args({p.name: values[p.name] for p in self.parameters if p.is_active(values)})
+
+    def at(self, positions: Iterable[float]) -> Args:
+        """The candidate at a point of the unit cube."""
+        pairs = zip(self.parameters, positions, strict=True)
+        return self.active({p.name: value_at(p, float(position)) for p, position in pairs})
+
+    def positions(self, values: Mapping[str, Any]) -> list[float | None]:
+        """The inverse of `at`, with None for a parameter that does not matter."""
+        return [
+            position_of(p, values[p.name]) if p.is_active(values) else None for p in self.parameters
+        ]
+
+    def frame(self, candidates: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+        return pl.DataFrame([series_of(name, [c.get(name) for c in candidates]) for name in self])
+
+    def _display(self) -> tuple[str, pl.DataFrame]:
+        return f"{counted(len(self), 'parameter')} to tune", _described(self.parameters)
+
+
+def _described(parameters: Sequence[Parameter]) -> pl.DataFrame:
+    rows = [
+        (p.name, p.owner, p.range.low, p.range.high, p.range.log, values, p.range.simpler)
+        for p in parameters
+        for values in [p.range.values and [shown_value(value) for value in p.range.values]]
+    ]
+    schema: dict[str, Any] = {
+        "name": str,
+        "component": str,
+        "low": float,
+        "high": float,
+        "log": bool,
+    }
+    schema |= {"values": pl.List(pl.String), "simpler": str}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def _is_space(value: object) -> bool:
+    ranges = isinstance(value, Mapping) and all(isinstance(v, Tune) for v in value.values())
+    return ranges or isinstance(value, Spec)
+
+
+def as_space(value: Spec | Mapping[str, Tune]) -> Space:
+    if isinstance(value, Space):
+        return value
+    if isinstance(value, Spec):
+        return Space(parameters_of(with_unique_names(value)))
+    return Space(
+        tuple(Parameter(n, "the space", evolve(span, id=None)) for n, span in value.items())
+    )
+
+
+SPACE: Subject[Spec | Mapping[str, Tune], Space] = Subject(
+    "a workflow, a recipe, a model, or a dict of tune() ranges", _is_space, as_space
+)
+
+
+def _is_open(parameter: Parameter) -> bool:
+    return parameter.range.low is not None and parameter.range.high is None
+
+
+def space_of(study: Study) -> Space:
+    """The study's parameters. A range that ends at the number of predictors, as `mtry` does, takes
+    that number from the first split's analysis rows, after the recipe."""
+    parameters = study.parameters
+    if not any(map(_is_open, parameters)):
+        return Space(parameters)
+    rows = study.job.training(0)
+    return Space(
+        tuple(
+            evolve(p, range=evolve(p.range, high=_width(study.workflow, p, rows)))
+            if _is_open(p)
+            else p
+            for p in parameters
+        )
+    )
+
+
+def _width(workflow: Workflow, wanted: Parameter, rows: Rows) -> int:
+    """The number of predictors at the model, with every other parameter at its upper end."""
+    values = {p.name: p.range.ends()[-1] for p in parameters_of(workflow) if p.range.ends()}
+    closed = with_values(workflow, values | dict(wanted.when))
+    if wanted.part == "pre":
+        closed = _before_step(closed, wanted.owner)
+    with listening([]):
+        _, ready = Lessons().learn_all(closed.stages(closed.roles_within(rows)), rows)
+    return max(len(ready.predictors), int(wanted.range.low or 1))
+
+
+def _before_step(workflow: Workflow, owner: str) -> Workflow:
+    steps = workflow.recipe.steps
+    at = next((i for i, step in enumerate(steps) if f"step_{step.operation}" == owner), len(steps))
+    return Workflow(evolve(workflow.recipe, steps=steps[:at]), null_model())
+
+
+@verb(SPACE)
+def extract_parameter_set_dials(x: Space) -> Space:
+    """The parameters that are marked `tune()`, with their ranges.
+
+    >>> extract_parameter_set_dials(nearest_neighbor(neighbors=tune(1, 9)))["neighbors"]
+    tune(1, 9)
+    """
+    return x
+
+
+@verb(ModelSpec)
+def tunable(x: ModelSpec) -> pl.DataFrame:
+    """The arguments of a model that have a default range, as a frame.
+
+    A null `high` stands for the number of predictors.
+
+    >>> tunable(nearest_neighbor())["name"].to_list()
+    ['neighbors', 'weight_func', 'dist_power']
+    """
+    ranges = {**x.kind.tunables.ranges, **x.definition.ranges}
+    return _described([Parameter(name, x.label, span) for name, span in ranges.items()])
+
+
+@verb(ModelSpec)
+def tuning_space(x: ModelSpec) -> ModelSpec:
+    """Mark the arguments worth tuning with `tune()`, but for those that are set already.
+
+    >>> tuning_space(linear_reg(engine="glmnet"))
+    linear_reg(penalty=tune(), mixture=tune(), engine='glmnet')
+    """
+    marked = x
+    for name in x.kind.space:
+        if name not in x.args:
+            marked = evolve(marked, args=marked.args | {name: Tune()})
+    space = as_space(marked)
+    try:
+        with_values(marked, {p.name: p.range.ends()[0] for p in space.parameters}).check()
+    except SpecError as error:
+        raise SpecError(f"tuning_space() cannot tune the {x.engine!r} engine. {error}") from None
+    return marked

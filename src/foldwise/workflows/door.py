@@ -1,0 +1,90 @@
+"""Validation, once: from a workflow and a user's frame to rows with a task."""
+
+import numpy as np
+from attrs import evolve
+
+from foldwise.core.errors import DataError, SpecError, counted, listed
+from foldwise.core.modes import MODES, Task, infer_mode
+from foldwise.core.nominal import Nominal
+from foldwise.core.rows import OUTCOME, PREDICTOR, Rows
+from foldwise.core.supervised import event_position
+from foldwise.core.table import Table
+from foldwise.core.values import Ints
+from foldwise.recipes.intake import warn_of_outcome_copies
+from foldwise.splits.split import Split
+from foldwise.workflows.workflow import Workflow, workflows_in
+
+
+def open_rows(
+    workflow: Workflow,
+    split: Split,
+    where: str,
+    *,
+    seed: int,
+    modes: frozenset[str] | None = None,
+    used: Ints | None = None,
+) -> Rows:
+    """Every row of the split's frame. `modes` are those that the metrics allow, and `used` are the
+    rows whose outcome will be read, if not all."""
+    frame = split.data
+    if frame.is_empty():
+        raise DataError(f"{where} got no rows.")
+    roles = workflow.roles(frame)
+    if roles is None:
+        raise SpecError(
+            f"{where} does not know what to predict. Put a recipe or a formula before the model, "
+            'as in recipe("y ~ .") >> model.'
+        )
+    table = Table.from_frame(frame, roles)
+    outcomes = table.select(name for name, role in roles.items() if role == OUTCOME)
+    _check_outcomes(outcomes if used is None else outcomes.take(used), where)
+    task = _task(workflow, outcomes, _allowed_modes(workflow, modes, where), where)
+    others = {name: role for name, role in roles.items() if role != PREDICTOR}
+    rows = split.all_rows(table, roles=others, known_task=task, seed=seed)
+    removed = set(_removed_by_name(workflow)) - others.keys()
+    warn_of_outcome_copies(rows.with_table(table.drop(removed)))
+    for adjustment in workflow.adjustments:
+        adjustment.check(rows)
+    return rows
+
+
+def _removed_by_name(workflow: Workflow) -> list[str]:
+    """A copy of the outcome that `step_rm` names is one that the user has dealt with."""
+    recipes = [member.recipe for member in (workflow, *workflows_in(workflow.model))]
+    steps = [step for recipe in recipes for step in recipe.steps if step.operation == "rm"]
+    return [term for step in steps for term in getattr(step, "terms", ()) if isinstance(term, str)]
+
+
+def _allowed_modes(workflow: Workflow, wanted: frozenset[str] | None, where: str) -> frozenset[str]:
+    own = workflow.modes() & MODES.keys()
+    if wanted is not None and not own & wanted:
+        raise SpecError(
+            f"{where} got metrics for {listed(sorted(wanted))}, but {workflow.label} is for "
+            f"{listed(sorted(own))}. Change the metrics, or the model's mode."
+        )
+    return frozenset(own if wanted is None else own & wanted)
+
+
+def _task(workflow: Workflow, outcomes: Table, allowed: frozenset[str], where: str) -> Task:
+    mode = infer_mode(outcomes, allowed, where)
+    task = mode.describe(Task(mode, outcomes.names), outcomes)
+    if workflow.event is None:
+        return task
+    if not task.levels:
+        raise SpecError(f"set_event() names a class, but {where} got a {mode.name} problem.")
+    return evolve(task, event=event_position(task.levels, workflow.event, "set_event()"))
+
+
+def _check_outcomes(outcomes: Table, where: str) -> None:
+    for name, column in outcomes.columns.items():
+        if isinstance(column, Nominal):
+            column.check_not_misread(name, where)
+        bad = outcomes.missing(name)
+        if isinstance(column, np.ndarray):
+            bad = bad | np.isinf(column)
+        if bad.any():
+            raise DataError(
+                f"{where} got an outcome, {name!r}, that is missing or infinite in "
+                f"{counted(int(bad.sum()), 'row')}. Drop those rows before splitting, as with "
+                f"data.drop_nulls({name!r}) or data.drop_nans({name!r})."
+            )

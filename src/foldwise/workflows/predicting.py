@@ -1,0 +1,96 @@
+"""`fit`, `predict` and `augment`."""
+
+from typing import Any
+
+import polars as pl
+
+from foldwise.core.errors import ArgumentError
+from foldwise.core.frames import FrameLike, as_frame, check_new_names
+from foldwise.core.generics import tidy
+from foldwise.core.protocols import Predictor
+from foldwise.core.space import check_closed
+from foldwise.core.table import Table
+from foldwise.core.verbs import instance_of, verb
+from foldwise.recipes.prepped import analysis_of, as_split
+from foldwise.splits.split import Split
+from foldwise.workflows.building import WORKFLOW, Preprocessor, as_workflow
+from foldwise.workflows.door import open_rows
+from foldwise.workflows.fitted import FittedWorkflow
+from foldwise.workflows.workflow import Workflow
+
+__all__ = ["augment", "fit", "predict"]
+
+
+@verb(WORKFLOW)
+def fit(
+    x: Workflow,
+    formula: Preprocessor | FrameLike | Split | None = None,
+    data: FrameLike | Split | None = None,
+    *,
+    seed: int = 0,
+) -> FittedWorkflow:
+    """Fit a workflow to a frame, `fit(wf, data)`, or a model alone, `fit(spec, "y ~ .", data)`.
+
+    Given a split, it uses the analysis rows with what the split knows of copies, groups and time,
+    and so redoes that row of a resampling result.
+
+    >>> recipe("mpg ~ wt") >> linear_reg() >> fit(datasets.mtcars())
+    Fitted to 32 rows (regression):
+    recipe('mpg ~ wt')
+    >> linear_reg()
+    """
+    if data is None and (formula is None or isinstance(formula, str)):
+        raise ArgumentError('fit() needs data: fit(workflow, data) or fit(model, "y ~ .", data).')
+    workflow = x if data is None else as_workflow(x, formula)
+    return fit_split(workflow, as_split(formula if data is None else data, "fit()"), seed)
+
+
+def fit_split(
+    workflow: Workflow, split: Split, seed: int, modes: frozenset[str] | None = None
+) -> FittedWorkflow:
+    check_closed(workflow, "fit()")
+    workflow.check()
+    rows = open_rows(workflow, split, "fit()", seed=seed, modes=modes, used=split.analysis_rows)
+    return workflow.fit_rows(analysis_of(split, rows))
+
+
+@verb(FittedWorkflow)
+def predict(
+    x: FittedWorkflow, /, new_data: FrameLike, type: str | None = None, **options: Any
+) -> pl.DataFrame:
+    """Predict one row for each row of `new_data`, in order. The outcome column is not needed.
+
+    `type` is "numeric" (`.pred`), "class" (`.pred_class`), "prob" (`.pred_<level>`), or another
+    that the mode and the engine have, such as "conf_int" with its option `level`.
+
+    >>> fitted = recipe("mpg ~ wt") >> linear_reg() >> fit(datasets.mtcars())
+    >>> round(predict(fitted, pl.DataFrame({"wt": [3]}))[".pred"][0], 2)
+    21.25
+    """
+    request = x.task.mode.request(type, options)
+    new = x.new_rows(as_frame(new_data, "predict()"), "predict()")
+    return pl.DataFrame(x.task.columns(request, x.predict(new, request)))
+
+
+@verb(FittedWorkflow)
+def augment(x: FittedWorkflow, new_data: FrameLike) -> pl.DataFrame:
+    """`new_data` with its predictions in front, and `.resid` if it has a numeric outcome.
+
+    >>> fitted = recipe("mpg ~ wt") >> linear_reg() >> fit(datasets.mtcars())
+    >>> augment(fitted, datasets.mtcars()).columns[:3]
+    ['.pred', '.resid', 'mpg']
+    """
+    frame = as_frame(new_data, "augment()")
+    new = x.new_rows(frame, "augment()")
+    requests = x.usual_requests()
+    columns = [c for r in requests for c in x.task.columns(r, x.predict(new, r))]
+    if columns[0].name == ".pred" and set(x.task.outcomes) <= set(frame.columns):
+        truth = x.scored_truth(x.task.truth(Table.from_frame(frame, x.task.outcomes)))
+        columns.append(pl.Series(".resid", truth - columns[0].to_numpy(), nan_to_null=True))
+    check_new_names(frame.columns, (column.name for column in columns), "augment()")
+    return pl.DataFrame([*columns, *frame.get_columns()])
+
+
+@tidy.register(instance_of(Predictor, "a fitted workflow"))
+def _tidy(x: Predictor) -> pl.DataFrame:
+    return x.tidy()
