@@ -17,7 +17,8 @@ from foldwise.core.rows import Rows
 from foldwise.core.seeds import generator
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Ints, read_only
-from foldwise.splits.split import Resamples, Split, as_resamples
+from foldwise.splits.split import APPARENT, Resamples, Split, as_resamples, same_rows
+from foldwise.splits.units import first_and_codes, members_of, stable_order
 
 Pair = tuple[Ints, Ints]
 
@@ -50,20 +51,25 @@ def internal_splits(rows: Rows, scheme: Scheme) -> Resamples:
         made = Resamples(tuple(Split(frame, *p, id) for p, id in zip(pairs, ids, strict=True)))
     else:
         made = _by_scheme(rows, scheme)
-    return evolve(made, splits=tuple(_honoured(split, rows, scheme) for split in made))
+    # What is known of groups and time passes on, to any splits made within these.
+    groups = _joined(rows.groups, made[0].groups)
+    time = made[0].time if rows.time is None else read_only(rows.time)
+    splits = [evolve(split, groups=groups, time=time) for split in made]
+    if time is not None:
+        splits = [_in_time_order(split, time, rows.groups, scheme) for split in splits]
+    usable = tuple(split for split in splits if all(split.sizes))
+    if not usable:
+        raise DataError(
+            "No internal split keeps copies, groups and equal times whole, and time in order, "
+            'with rows on both sides. Use more rows or longer windows, or drop the "group" role.'
+        )
+    return evolve(made, splits=usable)
 
 
 def inner_resamples(split: Split, scheme: Scheme) -> Resamples:
     """The inner splits of one outer split, over its analysis rows."""
     rows = split.all_rows(Table({}, split.data.height)).take(split.analysis_rows)
     return internal_splits(rows, scheme)
-
-
-def _units(labels: Array) -> tuple[Ints, Ints]:
-    """The first row of each unit, in order of appearance, and each row's position among those."""
-    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return first[order], np.argsort(order)[inverse]
 
 
 def _own_pairs(rows: Rows, scheme: Folds | Holdout) -> list[Pair]:
@@ -95,7 +101,7 @@ def _own_pairs(rows: Rows, scheme: Folds | Holdout) -> list[Pair]:
 
 def _shuffled_rank(rows: Rows, scheme: Folds | Holdout) -> Ints:
     """Units in random order within classes, so that dealing them out in turn stratifies."""
-    first, unit = _units(rows.origin if rows.groups is None else rows.groups)
+    first, unit = first_and_codes(rows.origin if rows.groups is None else rows.groups)
     order = generator(rows.seed_for("internal split", scheme.purpose)).permutation(len(first))
     if rows.known_task is not None and rows.task.levels:
         order = order[np.argsort(rows.truth()[first][order], kind="stable")]
@@ -105,76 +111,96 @@ def _shuffled_rank(rows: Rows, scheme: Folds | Holdout) -> Ints:
 def _by_scheme(rows: Rows, scheme: Callable[[pl.DataFrame], Any]) -> Resamples:
     """Show the user's scheme each row once (or each group once, if it would cut groups)."""
     frame = rows.source[rows.origin]
-    made = _on_units(frame, rows.origin, rows.time, scheme)
-    if rows.groups is not None and rows.time is None:
+    first, unit = first_and_codes(rows.origin)
+    copied = len(first) < len(unit)
+    # A bootstrap sample has lost the frame's order, which a scheme in time order relies on.
+    order = rows.time if rows.time is not None else rows.origin if copied else None
+    made = _on_units(frame, first, unit, order, scheme)
+    if rows.groups is not None and rows.time is None and made[0].time is None:
         own = made[0].groups
-        if any(_cuts(split, rows.groups) for split in made):
-            made = _on_units(frame, rows.groups, None, scheme)
-        if own is not None and any(_cuts(split, own) for split in made):
+        if _any_cuts(made, rows.groups):
+            made = _on_units(frame, *first_and_codes(rows.groups), None, scheme)
+        if own is not None and _any_cuts(made, own):
             raise SpecError(
                 f"inside={brief(scheme)} has groups that cross those of the outer split, so both "
                 "cannot be kept whole. Group the inner splits by the same column."
             )
-    first, unit = _units(rows.origin)
-    copies = read_only(first[unit]) if len(first) < len(unit) else None
+    if not copied:
+        return made
+    copies = read_only(first[unit])
     return evolve(made, splits=tuple(evolve(split, origin=copies) for split in made))
 
 
 def _on_units(
-    frame: pl.DataFrame, labels: Ints, time: Array | None, scheme: Callable[[pl.DataFrame], Any]
+    frame: pl.DataFrame,
+    first: Ints,
+    unit: Ints,
+    order: Array | None,
+    scheme: Callable[[pl.DataFrame], Any],
 ) -> Resamples:
-    first, unit = _units(labels)
-    if time is not None:
-        order = np.argsort(time[first], kind="stable")
-        first, unit = first[order], np.argsort(order)[unit]
-    made = as_resamples(scheme(frame[first]), f"inside={brief(scheme)}")
-    if made.data.height != len(first):
+    """Split the `first` row of each unit, sorted by `order`, and let the others follow theirs."""
+    if order is not None:
+        ranked = np.argsort(order[first], kind="stable")
+        first, unit = first[ranked], np.argsort(ranked)[unit]
+    as_given = np.array_equal(first, np.arange(len(unit)))
+    shown = frame if as_given else frame[first]
+    made = as_resamples(scheme(shown.clone()), f"inside={brief(scheme)}")
+    if not same_rows(made.data, shown):
         raise SpecError(
-            f"inside={brief(scheme)} must split the {len(first)} rows that it is given, but its "
-            f"splits are of {made.data.height} rows. Use the function's own argument."
+            f"inside={brief(scheme)} must split the {counted(len(first), 'row')} that it is given, "
+            "unchanged and in the same order, but its splits are of other rows. Use the "
+            "function's own argument, and sort or filter before the outer split."
         )
-    members, sizes = np.argsort(unit, kind="stable"), np.bincount(unit)
-    starts = np.cumsum(sizes) - sizes
-
-    def expand(units: Ints) -> Ints:
-        taken = sizes[units]
-        offsets = np.repeat(starts[units] - (np.cumsum(taken) - taken), taken)
-        return np.asarray(members[offsets + np.arange(len(offsets))])
-
+    if as_given:
+        return evolve(made, splits=tuple(evolve(split, data=frame) for split in made))
+    members, sizes = stable_order(unit), np.bincount(unit)
     groups, clock = (
         None if known is None else read_only(known[unit])
         for known in (made[0].groups, made[0].time)
     )
-    splits = (
-        Split(frame, expand(s.analysis_rows), expand(s.assessment_rows), s.id, groups, clock)
-        for s in made
-    )
-    return evolve(made, splits=tuple(splits))
+
+    def expanded(split: Split) -> Split:
+        learned, held = (
+            members_of(side, members, sizes)
+            for side in (split.analysis_rows, split.assessment_rows)
+        )
+        return Split(frame, learned, held, split.id, groups, clock)
+
+    return evolve(made, splits=tuple(map(expanded, made)))
 
 
-def _cuts(split: Split, groups: Ints) -> bool:
-    return bool(np.isin(groups[split.assessment_rows], groups[split.analysis_rows]).any())
+def _any_cuts(made: Resamples, groups: Ints) -> bool:
+    return any(split.cuts(groups) for split in made if split.id != APPARENT)
 
 
-def _honoured(split: Split, rows: Rows, scheme: Scheme) -> Split:
-    """Check the split against time and groups, and pass on what is known to deeper splits."""
+def _joined(outer: Ints | None, inner: Ints | None) -> Ints | None:
+    """The smallest groups that keep whole both the outer groups and the inner scheme's own."""
+    if outer is None or inner is None:
+        return inner if outer is None else read_only(outer)
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    left = first_and_codes(outer)[1]
+    right = left.max() + 1 + first_and_codes(inner)[1]
+    links = coo_array((np.ones(len(left)), (left, right)), shape=(right.max() + 1,) * 2)
+    return read_only(connected_components(links, directed=False)[1][left], np.int64)
+
+
+def _in_time_order(split: Split, time: Array, groups: Ints | None, scheme: Scheme) -> Split:
+    """Refuse a split that learns from the future, and trim ties and groups that cross it."""
     analysis, assessment = split.analysis_rows, split.assessment_rows
-    if rows.time is not None and len(assessment) and len(analysis):
-        start = rows.time[assessment].min()
-        if rows.time[analysis].max() > start:
-            raise SpecError(
-                f"These rows are in time order, but inside={brief(scheme)} would train on later "
-                "rows to predict earlier ones. Use rolling_origin(), sliding_window() or "
-                "initial_time_split()."
-            )
-        analysis = analysis[rows.time[analysis] < start]
-        if rows.groups is not None:
-            assessment = assessment[~np.isin(rows.groups[assessment], rows.groups[analysis])]
-        if not len(analysis) or not len(assessment):
-            raise DataError(
-                "No internal split keeps both time order and groups or equal times whole: one "
-                'side would be empty. Use longer windows, or drop the "group" role.'
-            )
-    groups = split.groups if rows.groups is None else rows.groups
-    time = split.time if rows.time is None else rows.time
-    return evolve(split, analysis=analysis, assessment=assessment, groups=groups, time=time)
+    if not len(analysis) or not len(assessment):
+        return split
+    start = time[assessment].min()
+    if time[analysis].max() > start:
+        raise SpecError(
+            f"These rows are in time order, but inside={brief(scheme)} would train on later "
+            "rows to predict earlier ones. Use rolling_origin(), sliding_window() or "
+            "initial_time_split()."
+        )
+    earlier = analysis[time[analysis] < start]
+    if groups is not None:
+        assessment = assessment[~np.isin(groups[assessment], groups[earlier])]
+    if (len(earlier), len(assessment)) == split.sizes:
+        return split
+    return evolve(split, analysis=earlier, assessment=assessment)

@@ -11,9 +11,9 @@ from foldwise.core.display import brief, numbered
 from foldwise.core.errors import ArgumentError, DataError, counted, listed
 from foldwise.core.frames import as_series, column_of
 from foldwise.core.values import Ints
-from foldwise.core.verbs import FRAME, instance_of, verb
+from foldwise.core.verbs import FRAME, Subject, verb
 from foldwise.splits.folds import rows_by_fold
-from foldwise.splits.split import Resamples, Split, as_resamples
+from foldwise.splits.split import APPARENT, Resamples, Split, as_resamples
 from foldwise.splits.units import dense_ranks
 
 __all__ = ["custom_cv", "make_splits", "manual_rset"]
@@ -73,11 +73,15 @@ def make_splits(
 
 
 def _is_split_list(value: object) -> bool:
-    names = isinstance(value, list | tuple) and value and isinstance(value[0], str)
-    return isinstance(value, list | tuple | Resamples | Split) and not names
+    # A list of text is the `ids` of a call that still waits for its splits.
+    ids = isinstance(value, list | tuple) and value and isinstance(value[0], str)
+    return isinstance(value, list | tuple | Resamples | Split) and not ids
 
 
-@verb(evolve(instance_of(list, "a list of splits"), accepts=_is_split_list))
+SPLITS: Subject[Any, Any] = Subject("a list of splits", _is_split_list)
+
+
+@verb(SPLITS)
 def manual_rset(splits: Sequence[Split], ids: Sequence[str] | None = None) -> Resamples:
     """A split list from splits of one frame.
 
@@ -95,6 +99,13 @@ def manual_rset(splits: Sequence[Split], ids: Sequence[str] | None = None) -> Re
         raise ArgumentError(
             f"manual_rset() needs a different id for each of {counted(len(made), 'split')}, "
             f"but got {brief(ids)}."
+        )
+    if any(
+        (split.id == APPARENT) != (id == APPARENT) for split, id in zip(made, names, strict=True)
+    ):
+        raise ArgumentError(
+            f"manual_rset() needs the id {APPARENT!r} on the split from apparent(), and on no "
+            "other: it is what keeps in-sample scores out of the averages."
         )
     return Resamples(tuple(evolve(split, id=id) for split, id in zip(made, names, strict=True)))
 

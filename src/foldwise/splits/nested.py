@@ -11,7 +11,7 @@ from foldwise.core.errors import ArgumentError
 from foldwise.core.frames import FrameLike
 from foldwise.core.verbs import FRAME, Pipe, verb
 from foldwise.splits.internal import inner_resamples
-from foldwise.splits.split import Resamples, Split, as_resamples
+from foldwise.splits.split import Resamples, Split, as_resamples, same_rows
 
 __all__ = ["nested_cv"]
 
@@ -87,12 +87,7 @@ def nested_cv(data: pl.DataFrame, outside: Splitter | Splits, inside: Any) -> Re
     """
     made = outside(data) if callable(outside) else outside
     outer = as_resamples(made, "nested_cv()'s `outside`")
-    # A scheme may drop a column, as custom_cv does, so only rows and shared columns must agree.
-    shared = outer.data.columns
-    same = set(shared) <= set(data.columns) and all(
-        outer.data.get_column(name).equals(data.get_column(name)) for name in shared
-    )
-    if not callable(outside) and not same:
+    if not callable(outside) and not same_rows(outer.data, data):
         raise ArgumentError(
             "nested_cv() needs `outside` to be splits of the frame that it is given, but they are "
             "of another one. Pass that frame, or a scheme such as vfold_cv(v=5)."

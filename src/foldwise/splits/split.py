@@ -5,7 +5,7 @@ from typing import Any, overload
 
 import numpy as np
 import polars as pl
-from attrs import evolve, field, frozen
+from attrs import astuple, evolve, field, fields, frozen
 
 from foldwise.core.display import PrintsAsTable, numbered
 from foldwise.core.errors import ArgumentError, SpecError, counted, suggest
@@ -77,9 +77,9 @@ class Split(Frozen):
         """How many analysis rows and assessment rows there are."""
         analysis, assessment = self._analysis, self._assessment
         if analysis is None and assessment is not None:
-            return self._data.height - len(np.unique(assessment)), len(assessment)
+            return self._data.height - len(assessment), len(assessment)
         learned = self.analysis_rows if analysis is None else analysis
-        return len(learned), len(self.assessment_rows)
+        return len(learned), len(self.assessment_rows if assessment is None else assessment)
 
     def _rows(self, side: Side, other: Side) -> Ints:
         if isinstance(side, range):
@@ -94,6 +94,10 @@ class Split(Frozen):
     def sides(self) -> dict[str, Ints]:
         """The rows of each side, by the name that `tidy` gives it."""
         return {"Analysis": self.analysis_rows, "Assessment": self.assessment_rows}
+
+    def cuts(self, groups: Ints) -> bool:
+        """Has some group rows on both sides?"""
+        return bool(np.isin(groups[self.assessment_rows], groups[self.analysis_rows]).any())
 
     def shares_data_with(self, other: "Split") -> bool:
         return self._data is other._data or self._data.equals(other._data)
@@ -112,9 +116,22 @@ class Split(Frozen):
             raise SpecError("This split is not nested. Make it with nested_cv(outside=, inside=).")
         return inner_resamples(self, self.inside)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (type(self), astuple(self, recurse=False))
+
     def __repr__(self) -> str:
         sizes = *self.sizes, self._data.height
         return f"<Split {self.id}: {sizes[0]} analysis, {sizes[1]} assessment, of {sizes[2]} rows>"
+
+
+def _restored(kind: type[Split], values: tuple[Any, ...]) -> Split:
+    """Unpickle without copies, so that arrays stay shared among splits, and read-only."""
+    split = object.__new__(kind)
+    for attribute, value in zip(fields(kind), values, strict=True):
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False
+        object.__setattr__(split, attribute.name, value)
+    return split
 
 
 @frozen(repr=False)
@@ -130,7 +147,7 @@ class Resamples(PrintsAsTable, Sequence[Split]):
 
     @property
     def data(self) -> pl.DataFrame:
-        return self.splits[0].data
+        return self.splits[0]._data.clone()
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -148,6 +165,8 @@ class Resamples(PrintsAsTable, Sequence[Split]):
     def __getitem__(self, key: slice) -> "Resamples": ...
     def __getitem__(self, key: int | str | slice) -> "Split | Resamples":
         if isinstance(key, slice):
+            if not self.splits[key]:
+                raise ArgumentError(f"That slice has none of the {counted(len(self), 'split')}.")
             return evolve(self, splits=self.splits[key])
         if not isinstance(key, str):
             return self.splits[key]
@@ -176,9 +195,22 @@ def as_resamples(resamples: Any, where: str) -> Resamples:
     if not all(split.shares_data_with(splits[0]) for split in splits):
         raise ArgumentError(f"{where} needs splits of one frame, but these are of different ones.")
     if len({split.id for split in splits}) < len(splits):
-        ids = numbered("Resample", len(splits))
-        splits = [evolve(split, id=id) for split, id in zip(splits, ids, strict=True)]
+        # The in-sample split must keep its label, or it would be averaged with the others.
+        labelled = [split for split in splits if split.id == APPARENT][:1]
+        others = [split for split in splits if split.id != APPARENT]
+        ids = numbered("Resample", len(others))
+        splits = [*(evolve(split, id=id) for split, id in zip(others, ids, strict=True)), *labelled]
     return Resamples(tuple(splits))
+
+
+def same_rows(frame: pl.DataFrame, original: pl.DataFrame) -> bool:
+    """Are these the same rows in the same order? Columns may have been added, dropped or cast."""
+    schema = original.schema
+    return frame.height == original.height and all(
+        column.equals(original.get_column(column.name))
+        for column in frame
+        if schema.get(column.name) == column.dtype and column.dtype != pl.Object
+    )
 
 
 @verb(Split)

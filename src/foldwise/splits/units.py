@@ -31,7 +31,7 @@ def label_codes(column: pl.Series) -> Ints:
     ranks = dense_ranks(column)
     first = np.full(ranks.max(initial=0) + 1, len(ranks))
     np.minimum.at(first, ranks, np.arange(len(ranks)))
-    return np.argsort(np.argsort(first))[ranks]
+    return np.argsort(np.argsort(first)).take(ranks)
 
 
 def stratum_codes(column: pl.Series, breaks: int, pool: float) -> Ints:
@@ -100,6 +100,14 @@ class Units:
 
     def __str__(self) -> str:
         return counted(self.count, "row" if self.groups is None else "group")
+
+    def among(self, rows: Ints) -> "Units":
+        """The units of some of the rows, with the strata that they had among all."""
+        kept, groups = rows, None
+        if self.groups is not None:
+            kept, groups = np.unique(self.groups[rows], return_inverse=True)
+        strata = None if self.strata is None else first_and_codes(self.strata[kept])[1]
+        return Units(len(kept), strata, groups, self.where)
 
     def require(self, least: int, advice: str = "") -> None:
         if self.count < least:
