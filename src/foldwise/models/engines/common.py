@@ -1,0 +1,89 @@
+"""What the engines that call a library have in common: arguments, threads and shared fits."""
+
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldwise.core.errors import ArgumentError, suggest
+from foldwise.core.threads import available_threads
+from foldwise.core.values import Array
+from foldwise.models.engine import Design, EngineFit, Settings
+
+SUPERVISED = ("regression", "classification")
+
+
+def check_engine_args(
+    settings: Settings, library: str, known: Iterable[str], twins: Mapping[str, str]
+) -> None:
+    """Refuse engine arguments that the library lacks, or that compete with the model's own.
+
+    `twins` maps the library's names to the model's. The number of trees is always the model's to
+    say, because one fit answers for many.
+    """
+    names = sorted(known)
+    for name in settings.engine_args:
+        ours = twins.get(name)
+        if ours is not None and (ours in ("trees", "stop_iter") or settings[ours] is not None):
+            raise ArgumentError(
+                f"set_engine() got {name!r}, which is set by the model's `{ours}`. "
+                f"Give `{ours}` to the model, or to set_args()."
+            )
+        if name not in names:
+            raise ArgumentError(
+                f"set_engine() got {name!r}, which {library} does not take. {suggest(name, names)}"
+            )
+
+
+def translated(settings: Settings, twins: Mapping[str, str]) -> dict[str, Any]:
+    """The model's arguments that have a value, under the library's names."""
+    return {theirs: settings[ours] for theirs, ours in twins.items() if settings[ours] is not None}
+
+
+def by_group(
+    candidates: Sequence[Settings],
+    key: Callable[[Settings], Hashable],
+    fit_group: Callable[[Sequence[Settings]], Iterable[EngineFit]],
+) -> Iterator[EngineFit]:
+    """A fit for each candidate, in order. Those with equal keys are fitted in one call."""
+    keys = [key(candidate) for candidate in candidates]
+    waiting: dict[int, EngineFit] = {}
+    for position, wanted in enumerate(keys):
+        if position not in waiting:
+            group = [i for i, other in enumerate(keys) if other == wanted]
+            waiting.update(zip(group, fit_group([candidates[i] for i in group]), strict=True))
+        yield waiting.pop(position)
+
+
+def threads_for(work: int, worthwhile: int) -> int:
+    """One thread, unless there is enough work to pay for starting more."""
+    return available_threads() if work >= worthwhile else 1
+
+
+@functools.cache
+def _pools(api: str) -> Any:
+    import sklearn  # noqa: F401  (loads the libraries that are to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api=api)
+
+
+def thread_limit(api: str, threads: int) -> AbstractContextManager[Any]:
+    """Limit "blas" or "openmp", for code that has no argument for its threads."""
+    limit: AbstractContextManager[Any] = _pools(api).limit(limits=threads)
+    return limit
+
+
+def capped_mtry(design: Design, settings: Settings) -> int | None:
+    mtry: int | None = settings["mtry"]
+    return None if mtry is None else min(mtry, len(design.x.names))
+
+
+def importance_frame(names: Sequence[str], importances: Array) -> pl.DataFrame:
+    """Each predictor's share of the total, the largest first."""
+    shares = np.asarray(importances, np.float64) / (np.sum(importances) or 1.0)
+    frame = pl.DataFrame({"term": names, "importance": shares})
+    return frame.sort("importance", descending=True, maintain_order=True)

@@ -1,0 +1,106 @@
+"""The adapter between scikit-learn's estimators and engines."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from attrs import field, frozen
+
+from foldwise.core.errors import ArgumentError, listed, suggest
+from foldwise.core.modes import Request
+from foldwise.core.table import Table
+from foldwise.core.values import Array
+from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
+from foldwise.models.engines.common import check_engine_args, importance_frame
+
+
+@frozen(eq=False)
+class Estimators:
+    """A model's estimator for each mode, by name so that nothing is imported before its time.
+
+    `twins` maps the estimators' arguments to the model's.
+    """
+
+    module: str
+    regression: str | None
+    classification: str | None
+    twins: Mapping[str, str] = field(factory=dict)
+
+    def _kind(self, name: str | None) -> Any:
+        return getattr(importlib.import_module(f"sklearn.{self.module}"), str(name))
+
+    def check(self, settings: Settings) -> None:
+        if settings.engine_args:
+            names = dict.fromkeys(filter(None, (self.regression, self.classification)))
+            known = {arg for name in names for arg in self._kind(name)().get_params()}
+            check_engine_args(settings, " or ".join(names), known, self.twins)
+
+    def build(self, design: Design, settings: Settings, **params: Any) -> Any:
+        """The seeded estimator with these parameters, and over them the engine arguments."""
+        estimator = self._kind(self.classification if design.classes else self.regression)(**params)
+        if hasattr(estimator, "random_state"):
+            estimator.random_state = design.seed
+        if own := dict(settings.engine_args):
+            check_engine_args(settings, type(estimator).__name__, estimator.get_params(), {})
+            if isinstance(own.get("class_weight"), Mapping):
+                own["class_weight"] = _by_position(own["class_weight"], design)
+            estimator.set_params(**own)
+        return estimator
+
+
+def _by_position(weights: Mapping[Any, float], design: Design) -> dict[int, float]:
+    """Users name classes, and engines number them."""
+    levels = design.rows.task.levels
+    if unknown := [level for level in weights if level not in levels]:
+        raise ArgumentError(
+            f"`class_weight` names {listed(unknown)}, which the outcome does not have. "
+            + suggest(unknown[0], map(str, levels))
+        )
+    return {i: weights.get(level, 1.0) for i, level in enumerate(design.classes)}
+
+
+def last_step(estimator: Any) -> tuple[str, Any]:
+    """The estimator at the end of any pipelines, and the prefix that routes arguments to it."""
+    prefix = ""
+    while steps := getattr(estimator, "steps", None):
+        name, estimator = steps[-1]
+        prefix += f"{name}__"
+    return prefix, estimator
+
+
+def weight_args(estimator: Any, design: Design) -> dict[str, Any]:
+    if design.weights is None:
+        return {}
+    return {f"{last_step(estimator)[0]}sample_weight": design.weights.copy()}
+
+
+def tidy_estimator(estimator: Any, names: Sequence[str]) -> pl.DataFrame | None:
+    """Importances or one row of coefficients, if the estimator has them for these very columns."""
+    if hasattr(estimator, "feature_importances_"):
+        return importance_frame(names, estimator.feature_importances_)
+    if np.size(getattr(estimator, "coef_", ())) == len(names) and hasattr(estimator, "intercept_"):
+        estimates = np.append(estimator.intercept_, estimator.coef_)
+        return pl.DataFrame({"term": ["(Intercept)", *names], "estimate": estimates})
+    return None
+
+
+@frozen(eq=False)
+class EstimatorFit(EngineFit):
+    """An estimator that was fitted to the predictors' matrix, with classes as positions."""
+
+    estimator: Any
+
+    def predict(self, x: Table, request: Request) -> Array:
+        method = self.estimator.predict_proba if request.type == "prob" else self.estimator.predict
+        return answer(method, shared_matrix(x), request, self.estimator)
+
+    def engine_fit(self) -> Any:
+        return self.estimator
+
+
+def answer(method: Callable[[Any], Any], x: Any, request: Request, estimator: Any) -> Array:
+    """Predictions as floats. scikit-learn refuses to predict no rows, so it is not asked to."""
+    shape = (len(x), len(estimator.classes_)) if request.type == "prob" else (len(x),)
+    return np.asarray(method(x), np.float64).reshape(shape) if len(x) else np.empty(shape)
