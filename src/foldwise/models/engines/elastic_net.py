@@ -25,6 +25,8 @@ _FAINTEST_RIDGE = 1e-12
 _DAMPING = 1e-14
 _TOLERANCE = 1e-9
 _TIGHTEST = 1e-13
+# Rounding may stop progress this many times short of the tolerance.
+_STALLED = 100
 _MOST_STEPS = 200
 _MOST_HALVINGS = 40
 # Coefficients this near to leaving 0 join the step. A Hessian is kept while it gains this much.
@@ -179,7 +181,7 @@ class Generalised:
             pull = self._pull(point)
             faults = _violations(pull - ridge * b, lasso, b)
             worst = faults.max()
-            if worst <= tolerance or last <= worst <= _TOLERANCE:
+            if worst <= tolerance or last <= worst <= _STALLED * tolerance:
                 break
             if curvature is None or worst > _GOOD_PROGRESS * last or faults[~free].any():
                 free = (b != 0) | (np.abs(pull) >= _NEARLY_FREE * lasso)
@@ -187,7 +189,7 @@ class Generalised:
             goal = np.zeros(len(b))
             goal[free] = _newton_goal(curvature, pull[free], lasso[free], ridge[free], b[free])
             (b, point), last = self._descend(b, point, goal, lasso, ridge), worst
-        return b, bool(worst <= _TOLERANCE)
+        return b, bool(worst <= _STALLED * tolerance)
 
     def _flat(self, penalties: Floats) -> Floats:
         flat = np.zeros(self.shape)
