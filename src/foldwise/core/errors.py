@@ -1,5 +1,6 @@
 """Errors and warnings. A message says where, what was expected, what came and what to try."""
 
+import contextlib
 import difflib
 import importlib
 import inspect
@@ -10,7 +11,7 @@ from typing import Any
 
 __all__ = ["ArgumentError", "DataError", "FoldwiseError", "FoldwiseWarning", "SpecError"]
 
-_PACKAGE = str(Path(__file__).parent.parent)
+_OUR_FRAMES = str(Path(__file__).parent.parent), contextlib.__file__
 
 
 class FoldwiseError(Exception):
@@ -36,7 +37,7 @@ class FoldwiseWarning(UserWarning):
 def warn(message: str) -> None:
     """Warn, pointing at the user's line and not at ours."""
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_OUR_FRAMES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FoldwiseWarning, stacklevel=level)
 

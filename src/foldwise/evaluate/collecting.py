@@ -109,7 +109,9 @@ def collect_inner(x: Result, *, summarize: bool = False) -> pl.DataFrame:
     scores chose the parameters, so they flatter: report the outer ones.
 
     >>> wf = recipe("mpg ~ wt") >> nearest_neighbor(neighbors=tune())
-    >>> nested = wf >> nested_cv(vfold_cv(datasets.mtcars(), v=3), inside=vfold_cv(v=2), grid=2)
+    >>> nested = wf >> nested_cv(
+    ...     vfold_cv(datasets.mtcars(), v=3), inside=vfold_cv(v=2), grid={"neighbors": [2, 4]}
+    ... )
     >>> collect_inner(nested).columns[:3]
     ['id', 'inner_id', 'neighbors']
     """

@@ -31,8 +31,8 @@ def rescored(result: Result, metrics: object) -> Result:
     chosen, task = as_metric_set(metrics), result.about.task
     if task.mode.name not in chosen.modes():
         raise SpecError(f"compute_metrics() needs metrics for {task.mode.name}, like this result.")
-    scorers = chosen.scorers(task)
     predictions = _kept(result, "compute_metrics()")
+    scorers = chosen.scorers(task, weighted=".case_weights" in predictions.columns)
     by_cell = predictions.partition_by(predictions.columns[0], ".config", as_dict=True)
     cells = result.frame.unique(["id", ".config"], keep="first", maintain_order=True)
     keys = cells.select("id", ".config").iter_rows()

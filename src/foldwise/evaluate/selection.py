@@ -41,7 +41,7 @@ def show_best(
     them, and of equals the simpler comes first.
 
     >>> wf = recipe("mpg ~ wt") >> nearest_neighbor(neighbors=tune())
-    >>> tuned = wf >> tune_grid(vfold_cv(datasets.mtcars(), v=4), grid={"neighbors": [1, 5, 20]})
+    >>> tuned = wf >> tune_grid(vfold_cv(datasets.mtcars(), v=4), grid={"neighbors": [1, 5, 15]})
     >>> show_best(tuned, "rmse", n=2).columns
     ['neighbors', '.metric', '.estimator', 'mean', 'n', 'std_err', '.config']
     """
@@ -59,7 +59,7 @@ def select_best(
     stopped, or what the function `trees` makes of them.
 
     >>> wf = recipe("mpg ~ wt") >> nearest_neighbor(neighbors=tune())
-    >>> tuned = wf >> tune_grid(vfold_cv(datasets.mtcars(), v=4), grid={"neighbors": [5, 23]})
+    >>> tuned = wf >> tune_grid(vfold_cv(datasets.mtcars(), v=4), grid={"neighbors": [5, 19]})
     >>> select_best(tuned, "rmse")["neighbors"][0]
     5
     """
@@ -77,7 +77,7 @@ def select_by_one_std_err(
     expressions such as `-pl.col("penalty")`.
 
     >>> wf = recipe("mpg ~ .") >> linear_reg(penalty=tune(), engine="glmnet")
-    >>> tuned = wf >> tune_grid(vfold_cv(datasets.mtcars(), v=4), grid={"penalty": [0.5, 0.6, 9]})
+    >>> tuned = wf >> tune_grid(vfold_cv(datasets.mtcars(), v=4), grid={"penalty": [0.5, 0.6, 4]})
     >>> select_by_one_std_err(tuned, metric="rmse")["penalty"][0]
     0.6
     """
@@ -101,7 +101,7 @@ def select_by_pct_loss(
     """The simplest candidate whose mean is within `limit` percent of the best.
 
     >>> wf = recipe("mpg ~ .") >> linear_reg(penalty=tune(), engine="glmnet")
-    >>> tuned = wf >> tune_grid(vfold_cv(datasets.mtcars(), v=4), grid={"penalty": [0.5, 0.6, 9]})
+    >>> tuned = wf >> tune_grid(vfold_cv(datasets.mtcars(), v=4), grid={"penalty": [0.5, 0.6, 4]})
     >>> select_by_pct_loss(tuned, metric="rmse", limit=10)["penalty"][0]
     0.6
     """
