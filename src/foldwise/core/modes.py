@@ -8,7 +8,7 @@ from attrs import field, frozen
 
 from foldwise.core.errors import SpecError, listed, suggest
 from foldwise.core.table import Table
-from foldwise.core.values import NO_ARGS, Args, Array
+from foldwise.core.values import NO_ARGS, Args, Array, as_args
 
 
 @frozen
@@ -16,7 +16,7 @@ class Request:
     """One type of prediction, with its options: `Request("prob")`, `Request("conf_int", ...)`."""
 
     type: str
-    options: Args = field(default=NO_ARGS, converter=Args)
+    options: Args = field(default=NO_ARGS, converter=as_args)
 
 
 @frozen
@@ -79,7 +79,7 @@ class Mode:
                 f"Predictions of type {name!r} take no {listed(unknown)}. "
                 + suggest(unknown[0], defaults)
             )
-        return Request(name, defaults | options)
+        return Request(name, defaults | options if options else defaults)
 
 
 MODES: dict[str, Mode] = {}

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from foldwise.core.errors import SpecError
 from foldwise.core.frames import column_of
@@ -15,6 +15,7 @@ from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats, Ints
 
 PREDICTOR, OUTCOME, GROUP, TIME, WEIGHTS = "predictor", "outcome", "group", "time", "case_weights"
+_BY_ROW = ("origin", "weights", "groups", "time", "partner")
 
 
 @frozen
@@ -34,7 +35,7 @@ class Needs:
     holdout: float = 0.0
 
 
-@frozen(eq=False)
+@frozen(eq=False, slots=False)
 class Rows:
     """A table, and the facts that must follow its rows wherever they go.
 
@@ -93,30 +94,24 @@ class Rows:
     def seed_for(self, *purpose: str | int) -> int:
         return derive_seed(self.seed, self.stream, *purpose)
 
+    def but(self, **changes: Any) -> "Rows":
+        """`attrs.evolve` at a tenth of its cost, which counts when a whole fit takes 50 µs."""
+        changed = object.__new__(Rows)
+        changed.__dict__.update(self.__dict__, **changes)
+        return changed
+
     def with_table(self, table: Table) -> "Rows":
-        return evolve(self, table=table)
+        return self.but(table=table)
 
     def take(self, index: Ints) -> "Rows":
         """Some rows, by position. A repeated position makes a copy that is known to be one."""
-        return Rows(
-            self.table.take(index),
-            self.source,
-            self.origin[index],
-            self.roles,
-            self.known_task,
-            None if self.weights is None else self.weights[index],
-            None if self.groups is None else self.groups[index],
-            None if self.time is None else self.time[index],
-            self.validation,
-            self.seed,
-            self.stream,
-            self.needs,
-            None if self.partner is None else self.partner[index],
-        )
+        known = self.__dict__
+        taken = {name: known[name][index] for name in _BY_ROW if known[name] is not None}
+        return self.but(table=self.table.take(index), **taken)
 
     def for_training(self, index: Ints) -> "Rows":
         """The analysis rows of a split, with random streams of their own."""
-        return evolve(self.take(index), stream=derive_seed(0, index))
+        return self.take(index).but(stream=derive_seed(0, index))
 
     def for_predicting(self, index: Ints) -> "Rows":
         """The assessment rows of a split, with the outcome blanked so that nothing can read it."""

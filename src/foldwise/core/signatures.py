@@ -1,5 +1,6 @@
 """Definitions whose arguments may be `tune()`: steps, models and adjustments."""
 
+import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -26,12 +27,13 @@ class Tunables:
     def check(self, name: str, value: Any) -> Any:
         return checked(value, self.annotation(name), f"{self.owner}()", name)
 
-    def defaults(self) -> dict[str, Any]:
+    @functools.cached_property
+    def defaults(self) -> Mapping[str, Any]:
         return {p.name: p.default for p in self.parameters.values() if p.default is not p.empty}
 
     def without_defaults(self, args: Mapping[str, Any]) -> dict[str, Any]:
         """Spelling out a default must not make another value."""
-        defaults = self.defaults()
+        defaults = self.defaults
         return {
             name: value
             for name, value in args.items()

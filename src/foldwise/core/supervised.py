@@ -7,7 +7,7 @@ import polars as pl
 from attrs import evolve
 
 from foldwise.core.errors import SpecError, listed
-from foldwise.core.frames import check_columns, check_new_names, enum_series
+from foldwise.core.frames import check_columns, check_new_names, enum_series, positions
 from foldwise.core.modes import Mode, PredictionType, Request, Task
 from foldwise.core.nominal import MISSING, UNSEEN, Nominal
 from foldwise.core.table import Table
@@ -120,7 +120,7 @@ def class_series(name: str, codes: Array, levels: tuple[Any, ...]) -> pl.Series:
     """Classes in the outcome's own type: `Enum` for text, else integers or booleans."""
     if isinstance(levels[0], str):
         return enum_series(name, codes, levels)
-    return pl.Series(name, levels).gather(codes)
+    return pl.Series(name, levels)[positions(codes)]
 
 
 def _class_columns(codes: Array, task: Task, options: Args) -> list[pl.Series]:

@@ -115,7 +115,7 @@ class Table:
 
     def take(self, index: Ints | slice) -> "Table":
         """Some rows, by position."""
-        height = len(range(self.height)[index]) if isinstance(index, slice) else len(index)
+        height = len(range(self.height)[index] if isinstance(index, slice) else index)
         taken: dict[str, Column] = {
             name: column.take(index) if isinstance(column, Nominal) else column[index]
             for name, column in self.columns.items()
@@ -165,11 +165,12 @@ class Table:
         candidates. `key` must cover everything that `compute` reads apart from this table.
         """
         place = key if slot is None else ("slot", slot)
-        if place not in self._memo or self._memo[place][0] != key:
+        entry: tuple[Hashable, T] | None = self._memo.get(place)
+        if entry is None or (slot is not None and entry[0] != key):
+            del entry
             self._memo.pop(place, None)
-            self._memo[place] = key, compute()
-        found: T = self._memo[place][1]
-        return found
+            entry = self._memo[place] = key, compute()
+        return entry[1]
 
 
 def read_column(column: pl.Series) -> tuple[Column, pl.DataType | None]:

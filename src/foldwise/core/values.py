@@ -106,6 +106,9 @@ class Args(Mapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
         return iter(self._items)
 
+    def to_dict(self) -> dict[str, Any]:
+        return {name: snapshot(item) for name, item in self._items.items()}
+
     def __len__(self) -> int:
         return len(self._items)
 
@@ -126,7 +129,7 @@ class Args(Mapping[str, Any]):
         return isinstance(other, Mapping) and self._content() == value_key(other)
 
     def __hash__(self) -> int:
-        return hash(self._content())
+        return hash(self._content()) if self._items else 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Args, (self._items,)
@@ -136,3 +139,7 @@ class Args(Mapping[str, Any]):
 
 
 NO_ARGS = Args()
+
+
+def as_args(items: Mapping[str, Any]) -> Args:
+    return items if isinstance(items, Args) else Args(items)

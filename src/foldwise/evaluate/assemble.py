@@ -8,7 +8,7 @@ import polars as pl
 from attrs import evolve
 
 from foldwise.core.display import shown_series
-from foldwise.core.frames import series_of
+from foldwise.core.frames import positions, series_of
 from foldwise.core.modes import Request
 from foldwise.core.scoring import Measure
 from foldwise.core.tuning import Parameter
@@ -29,8 +29,8 @@ def assemble(
 ) -> Result:
     job, cells = source.job, [found[key] for key in sorted(found)]
     configs = _configs(parameters, candidates)
-    ids = pl.Series("id", job.resamples.ids)[[cell.split for cell in cells]]
-    numbers = pl.Series([cell.candidate for cell in cells], dtype=pl.UInt32)
+    ids = pl.Series("id", job.resamples.ids)[positions([cell.split for cell in cells])]
+    numbers = positions([cell.candidate for cell in cells])
     names = [parameter.name for parameter in parameters]
     described = [shown_series(name, [c.get(name) for c in candidates]) for name in names]
     labelled = _columns_of(labels)
@@ -113,7 +113,7 @@ def scores_frame(
     back: Sequence[pl.Series],
 ) -> pl.DataFrame:
     """A row for each cell and measure, from columns with a row for each cell."""
-    cell, measure = (pl.Series(index) for index in np.indices(scores.shape).reshape(2, -1))
+    cell, measure = map(positions, np.indices(scores.shape).reshape(2, -1))
     described = [
         pl.Series(".metric", [m.name for m in measures]),
         pl.Series(".estimator", [m.estimator for m in measures]),
@@ -121,10 +121,10 @@ def scores_frame(
     ]
     return pl.DataFrame(
         [
-            *(column.gather(cell) for column in front),
-            *(column.gather(measure) for column in described),
+            *(column[cell] for column in front),
+            *(column[measure] for column in described),
             pl.Series(".estimate", scores.ravel(), nan_to_null=True),
-            *(column.gather(cell) for column in back),
+            *(column[cell] for column in back),
         ]
     )
 
@@ -152,8 +152,9 @@ def _predictions(
     back: list[pl.Series],
 ) -> pl.DataFrame:
     kept = {i: cell.predictions for i, cell in enumerate(cells) if cell.predictions is not None}
-    held_out = [job.resamples[cells[i].split].assessment_rows for i in kept]
-    cell = pl.Series(np.repeat(list(kept), [len(rows) for rows in held_out]))
+    by_split = {s: job.resamples[s].assessment_rows for s in {cell.split for cell in cells}}
+    held_out = [by_split[cells[i].split] for i in kept]
+    cell = positions(np.repeat(list(kept), [len(rows) for rows in held_out]))
     row, task = np.concatenate(held_out), job.rows.task
     order = list(task.mode.types)
     predicted = [
@@ -168,11 +169,11 @@ def _predictions(
         scored = [plain[r] if t is None else t for r, t in zip(held_out, truths, strict=True)]
         outcomes = [pl.Series(task.outcomes[0], np.concatenate(scored))]
     weights = [] if job.weights is None else [pl.Series(".case_weights", job.weights[row])]
-    id, *parameters = (column.gather(cell) for column in front)
+    id, *parameters = (column[cell] for column in front)
     columns = [*predicted, pl.Series(".row", row, pl.Int64), *outcomes, *weights]
     if id.name in task.outcomes:
         id = id.alias(".id")
-    return pl.DataFrame([*beside([id, *columns], parameters), *(c.gather(cell) for c in back)])
+    return pl.DataFrame([*beside([id, *columns], parameters), *(c[cell] for c in back)])
 
 
 def _inner(cells: Sequence[Cell], ids: pl.Series, configs: pl.Series | None) -> pl.DataFrame:

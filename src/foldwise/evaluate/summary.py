@@ -49,8 +49,8 @@ def summarise(result: Result, scores: pl.DataFrame) -> pl.DataFrame:
         grouped = grouped.with_columns(pl.when(~spoiled).then(pl.col("mean", "std_err")))
     first = grouped[".first"]
     own = [grouped.get_column(name) for name in (*keys, "mean", "n", "std_err", ".config")]
-    parameters = beside(own, (scores.get_column(n).gather(first) for n in about.names))[len(own) :]
-    labels = [scores.get_column(name).gather(first) for name in about.labels]
+    parameters = beside(own, (scores.get_column(n)[first] for n in about.names))[len(own) :]
+    labels = [scores.get_column(name)[first] for name in about.labels]
     return pl.DataFrame([*parameters, *own, *labels])
 
 
@@ -98,12 +98,13 @@ def ranked(result: Result, measure: Measure, where: str) -> pl.DataFrame:
             "with its own choice. Report collect_metrics(), and get a final model with fit_best()."
         )
     scores = rows_of(held_out_scores(result), measure)
-    scored = scores.filter(pl.col(".estimate").is_not_null())["id"].unique(maintain_order=True)
-    if scored.is_empty():
+    ids = scores["id"]
+    scored = set(ids.filter(scores[".estimate"].is_not_null()).unique())
+    if not scored:
         raise DataError(f"{where} has no {measure.name} to go by. See collect_notes() for why.")
-    if aside := [id for id in scores["id"].unique(maintain_order=True) if id not in scored]:
+    if aside := [id for id in ids.unique(maintain_order=True) if id not in scored]:
         warn(f"{where} set aside {listed(aside)}, on which no candidate has a {measure.name}.")
-        scores = scores.filter(pl.col("id").is_in(scored.to_list()))
+        scores = scores.filter(pl.col("id").is_in(scored))
     summary = summarise(result, scores).filter(pl.col("n") == len(scored))
     if summary.is_empty():
         raise DataError(

@@ -106,8 +106,8 @@ class ModelSpec(Model):
         return self.kind.engines[self.engine]
 
     def settings(self) -> Settings:
-        args = {**self.kind.tunables.defaults(), **self.args}
-        return Settings(args, dict(self.engine_args), self.tuned)
+        args = {**self.kind.tunables.defaults, **self.args.to_dict()}
+        return Settings(args, self.engine_args.to_dict(), self.tuned)
 
     def modes(self) -> frozenset[str]:
         modes = self.definition.modes

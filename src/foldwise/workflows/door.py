@@ -43,9 +43,15 @@ def open_rows(
     rows = split.all_rows(table, roles=others, known_task=task, seed=seed)
     removed = set(_removed_by_name(workflow)) - others.keys()
     warn_of_outcome_copies(rows.with_table(table.drop(removed)))
+    _check_adjustments(workflow, rows)
+    return rows
+
+
+def _check_adjustments(workflow: Workflow, rows: Rows) -> None:
     for adjustment in workflow.adjustments:
         adjustment.check(rows)
-    return rows
+    for member in workflows_in(workflow.model):
+        _check_adjustments(member, rows)
 
 
 def _removed_by_name(workflow: Workflow) -> list[str]:

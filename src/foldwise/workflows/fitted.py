@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
-from attrs import evolve, frozen
+from attrs import frozen
 
 from foldwise.core.display import call_text
 from foldwise.core.errors import counted
@@ -72,7 +72,7 @@ class FittedWorkflow(Wrapping):
 
     def bake(self, new: Rows) -> Rows:
         table = new.table.cached(self.lessons, lambda: self.lessons.apply(new.table), slot="baked")
-        return evolve(new, table=table, roles=self.roles)
+        return new.but(table=table, roles=self.roles)
 
     def predict(self, new: Rows, request: Request) -> Array:
         return self.inner.predict(self.bake(new), request)

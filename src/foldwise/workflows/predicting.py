@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from foldwise.core.errors import ArgumentError
+from foldwise.core.errors import ArgumentError, SpecError
 from foldwise.core.frames import FrameLike, as_frame, check_new_names
 from foldwise.core.generics import tidy
 from foldwise.core.protocols import Predictor
@@ -82,8 +82,13 @@ def augment(x: FittedWorkflow, new_data: FrameLike) -> pl.DataFrame:
     """
     frame = as_frame(new_data, "augment()")
     new = x.new_rows(frame, "augment()")
-    requests = x.usual_requests()
-    columns = [c for r in requests for c in x.task.columns(r, x.predict(new, r))]
+    columns = []
+    for request in map(x.task.mode.request, x.task.mode.usual):
+        try:
+            columns += x.task.columns(request, x.predict(new, request))
+        except SpecError:  # Some classifiers have no probabilities to give.
+            if x.is_free(request.type):
+                raise
     if columns[0].name == ".pred" and set(x.task.outcomes) <= set(frame.columns):
         truth = x.scored_truth(x.task.truth(Table.from_frame(frame, x.task.outcomes)))
         columns.append(pl.Series(".resid", truth - columns[0].to_numpy(), nan_to_null=True))

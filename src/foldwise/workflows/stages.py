@@ -131,7 +131,7 @@ def _all_finite(table: Table, names: Sequence[str]) -> bool:
         elif column.codes.min(initial=0) < 0 if isinstance(column, Nominal) else column.has_nulls():
             return False
     if floats and table.height < _FEW_ROWS:
-        floats = [np.concatenate(floats)]
+        return bool(np.isfinite(np.concatenate(floats)).all())
     return all(np.isfinite(column).all() for column in floats)
 
 

@@ -64,12 +64,27 @@ class Workflow(Model):
 
     def bind(self, binder: Binder) -> "Workflow":
         post = binder.within("post")
-        return evolve(
+        bound = evolve(
             self,
             recipe=self.recipe.bind(binder.within("pre")),
             given_model=self.given_model and self.given_model.bind(binder.within("mod")),
             adjustments=tuple(adjustment.bind(post) for adjustment in self.adjustments),
         )
+        return bound if isinstance(self.given_model, Workflow) else bound._flattened()
+
+    def _flattened(self) -> "Workflow":
+        """A choice may leave a workflow as the model. As one workflow, the plan shares its work."""
+        inner = self.given_model
+        if not isinstance(inner, Workflow) or inner.weights not in (None, self.weights):
+            return self
+        if self.recipe == Recipe():
+            recipe = inner.recipe
+        elif evolve(inner.recipe, steps=()) == Recipe():
+            recipe = self.recipe.followed_by(inner.recipe)
+        else:
+            return self
+        adjustments = inner.adjustments + self.adjustments
+        return evolve(self, recipe=recipe, given_model=inner.given_model, adjustments=adjustments)
 
     def roles(self, frame: pl.DataFrame) -> dict[str, str] | None:
         """The role of each column in use, or None if nothing says what the outcome is."""
