@@ -12,6 +12,7 @@ from foldwise.evaluate.control import Control, ControlOptions
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.study import Study
 from foldwise.splits.split import Resamples, Split
+from foldwise.splits.validation import ThreeWaySplit
 from foldwise.workflows.building import WORKFLOW, as_workflow
 from foldwise.workflows.fitted import FittedWorkflow
 from foldwise.workflows.workflow import Workflow
@@ -74,11 +75,13 @@ def last_fit(
     *,
     preprocessor: Any = None,
     metrics: Any = None,
+    add_validation_set: bool = False,
     **control: Unpack[ControlOptions],
 ) -> Result:
     """Fit on the training rows and score, once, on the test rows.
 
-    `extract_workflow` gives the fit. It takes the keywords of `fit_resamples`.
+    `extract_workflow` gives the fit. Of a three-way split, `add_validation_set` trains on the
+    validation rows too. It takes the keywords of `fit_resamples`.
 
     >>> split = initial_split(datasets.mtcars())
     >>> (workflow("mpg ~ wt", linear_reg()) >> last_fit(split) >> collect_metrics()).columns
@@ -86,6 +89,12 @@ def last_fit(
     """
     if "extract" in control:
         raise ArgumentError("last_fit() keeps the whole fit, so use extract_workflow() on it.")
+    if add_validation_set:
+        if not isinstance(split, ThreeWaySplit):
+            raise ArgumentError(
+                "`add_validation_set` needs a split from initial_validation_split()."
+            )
+        split = split.with_validation()
     one = Resamples((evolve(split, id="train/test split"),), LAST_FIT, "Training and test rows")
     options = Control(**control, extract=_itself)  # type: ignore[misc]
     return resample(as_workflow(x, preprocessor), one, metrics, options, "last_fit()")

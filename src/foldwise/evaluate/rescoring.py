@@ -15,8 +15,8 @@ from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats
 from foldwise.evaluate.assemble import scores_frame
 from foldwise.evaluate.result import Result
-from foldwise.evaluate.summary import APPARENT
 from foldwise.metrics.sets import as_metric_set
+from foldwise.splits.split import APPARENT
 
 
 def _kept(result: Result, where: str) -> pl.DataFrame:
@@ -39,7 +39,7 @@ def rescored(result: Result, metrics: object) -> Result:
     scores = [_score(result, scorers, by_cell.get(key), key[0]) for key in keys]
     parts = result.parts() | {"scores": _framed(cells, scorers, scores)}
     about = evolve(result.about, measures=tuple(scorer.measure for scorer in scorers))
-    return Result(about, parts, result.source)
+    return Result(about, parts, result.source, chosen)
 
 
 def pooled_scores(result: Result) -> pl.DataFrame:
@@ -48,7 +48,8 @@ def pooled_scores(result: Result) -> pl.DataFrame:
     predictions = _kept(result, "collect_metrics(pooled=True)")
     if len(about.ids) > 1:
         predictions = predictions.filter(predictions.to_series(0) != APPARENT)
-    scorers = result.sourced("collect_metrics(pooled=True)").job.scorers
+    metrics = result.metrics or result.sourced("collect_metrics(pooled=True)").job.metrics
+    scorers = metrics.scorers(about.task, weighted=".case_weights" in predictions.columns)
     by_config = predictions.partition_by(".config", as_dict=True)
     cells = result.cells
     complete = cells.group_by(".config").agg((~pl.col("failed")).sum() == len(about.ids))

@@ -15,6 +15,7 @@ from foldwise.core.tuning import Parameter
 from foldwise.core.values import Args
 from foldwise.evaluate.cells import Job
 from foldwise.evaluate.control import Control
+from foldwise.metrics.sets import MetricSet
 from foldwise.splits.split import Resamples
 from foldwise.workflows.fitted import FittedWorkflow
 from foldwise.workflows.workflow import Workflow
@@ -81,6 +82,8 @@ class Result(PrintsAsTable):
     about: About
     _parts: dict[str, pl.DataFrame] = field(converter=_cloned)
     source: Source | None = None
+    # For a result without a source: its metrics, if they are known, to score pooled predictions.
+    metrics: MetricSet | None = None
 
     def part(self, name: str) -> pl.DataFrame | None:
         frame = self._parts.get(name)

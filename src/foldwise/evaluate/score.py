@@ -2,7 +2,6 @@
 
 import functools
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,9 +32,14 @@ def _unwatched(location: str, candidates: Callable[[], Candidates]) -> None:
     pass
 
 
-def score_split(job: Job, split: int, plan: Plan, emit: Emit, watch: Watch = _unwatched) -> None:
-    """Emit one cell for each candidate of the plan. An exception in a fit becomes a failed cell."""
-    walk = _Walk(job, split, emit, watch)
+def score_split(
+    job: Job, split: int, plan: Plan, emit: Emit, watch: Watch = _unwatched, *, prompt: bool = False
+) -> None:
+    """Emit one cell for each candidate of the plan. An exception in a fit becomes a failed cell.
+
+    With `prompt`, a family's cells are emitted before the next one starts, and not scored with it.
+    """
+    walk = _Walk(job, split, emit, watch, prompt)
     with listening(walk.heard):
         try:
             walk.run(plan)
@@ -48,7 +52,7 @@ def stand_in(job: Job, failed: Cell, workflow: Workflow, watch: Watch = _unwatch
     if job.fallback is None:
         return failed
     plain, cells = evolve(job, fallback=None, extract=None), list[Cell]()
-    for attempt in _stand_ins(as_workflow(job.fallback), workflow):
+    for attempt in stand_ins(as_workflow(job.fallback), workflow):
         plan = make_plan({failed.candidate: attempt}, job.rows)
         score_split(plain, failed.split, plan, cells.append, watch)
         if cells[-1].scores is not None:
@@ -57,7 +61,7 @@ def stand_in(job: Job, failed: Cell, workflow: Workflow, watch: Watch = _unwatch
     return evolve(failed, notes=(*failed.notes, *notes))
 
 
-def _stand_ins(fallback: Workflow, failed: Workflow) -> list[Workflow]:
+def stand_ins(fallback: Workflow, failed: Workflow) -> list[Workflow]:
     """A bare model follows the candidate's own steps or, if they are what fails, no steps."""
     if not fallback.recipe.awaits_outcome:
         return [fallback]
@@ -80,10 +84,12 @@ class _State:
 
 
 class _Walk:
-    def __init__(self, job: Job, split: int, emit: Emit, watch: Watch) -> None:
+    def __init__(self, job: Job, split: int, emit: Emit, watch: Watch, prompt: bool) -> None:
         self.job, self.split, self.emit, self.watch = job, split, emit, watch
+        self.prompt = prompt
+        self.workflows: dict[int, Workflow] = {}
         self.held_out = job.resamples[split].assessment_rows
-        self.board = Scoreboard(job, split, self.held_out, emit)
+        self.board = Scoreboard(job, split, self.held_out, emit, self.begin_metric)
         self.requests = list(dict.fromkeys(scorer.request for scorer in job.scorers))
         self.heard: list[str] = []
         self.location, self.clock = "", time.perf_counter()
@@ -106,6 +112,8 @@ class _Walk:
                 continue
             for family in branch.families:
                 self.fit_family(family, state)
+                if self.prompt:
+                    self.board.flush()
             pending.extend((child, state) for child in reversed(branch.branches))
 
     def start(self) -> _State:
@@ -115,6 +123,11 @@ class _Walk:
     def begin(self, location: str, candidates: Callable[[], Candidates]) -> None:
         self.location = location
         self.watch(location, candidates)
+
+    def begin_metric(self, name: str, cells: Sequence[Cell]) -> None:
+        self.watch(
+            f"metric {name}", lambda: [(c.candidate, self.workflows[c.candidate]) for c in cells]
+        )
 
     def advance(self, branch: Branch, state: _State) -> _State:
         if not len(self.held_out):
@@ -158,6 +171,7 @@ class _Walk:
         notes: tuple[Note, ...],
     ) -> None:
         number, workflow = candidate
+        self.workflows[number] = workflow
         try:
             self.begin("adjusting" if workflow.adjustments else "predicting", lambda: [candidate])
             fitted = workflow.assemble(
@@ -170,7 +184,7 @@ class _Walk:
             self.fail([candidate], notes, error)
             return
         notes += self.warnings()
-        extract, complaints = self.extracted(fitted)
+        extract, complaints = self.extracted(fitted, candidate)
         cell = Cell(
             self.split,
             number,
@@ -196,10 +210,12 @@ class _Walk:
             made |= {request: fitted.inner.predict(new, request) for request in free}
         return made
 
-    def extracted(self, fitted: FittedWorkflow) -> tuple[Any, tuple[Note, ...]]:
+    def extracted(
+        self, fitted: FittedWorkflow, candidate: tuple[int, Workflow]
+    ) -> tuple[Any, tuple[Note, ...]]:
         if self.job.extract is None:
             return None, ()
-        self.location = "extract"
+        self.begin("extract", lambda: [candidate])
         try:
             return self.job.extract(fitted), self.warnings()
         except Exception as error:
@@ -207,8 +223,6 @@ class _Walk:
 
     def fail(self, candidates: Candidates, notes: tuple[Note, ...], error: Exception) -> None:
         notes = (*notes, *self.warnings(), Note.of_error(error, self.location))
-        # The traceback's local variables would keep this split's tables alive.
-        traceback.clear_frames(error.__traceback__)
         for number, workflow in candidates:
             cell = Cell(self.split, number, notes=notes, seconds=self.lap(), error=error)
             self.emit(stand_in(self.job, cell, workflow, self.watch))

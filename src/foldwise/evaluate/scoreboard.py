@@ -21,8 +21,16 @@ _MOST_VALUES = 4_000_000
 class Scoreboard:
     """Takes cells that have predictions, and passes them to `emit` with their scores."""
 
-    def __init__(self, job: Job, split: int, held_out: Ints, emit: Callable[[Cell], None]) -> None:
+    def __init__(
+        self,
+        job: Job,
+        split: int,
+        held_out: Ints,
+        emit: Callable[[Cell], None],
+        announce: Callable[[str, list[Cell]], None],
+    ) -> None:
         self.job, self.split, self.held_out, self.emit = job, split, held_out, emit
+        self.announce = announce
         self.everyones = job.rows.table.cached(("truth", job.rows.task), job.rows.truth)
         self.truth: Array = self.everyones[held_out]
         self.waiting: list[Cell] = []
@@ -62,6 +70,7 @@ class Scoreboard:
         scores = np.empty((len(cells), len(job.scorers)))
         errors: dict[tuple[int, int], Exception] = {}
         for j, scorer in enumerate(job.scorers):
+            self.announce(scorer.measure.name, cells)
             stacked = np.array([self._predictions(cell, scorer) for cell in cells])
             scores[:, j] = _scores(scorer, truth, stacked, functools.partial(_keep, errors, j))
         undefined = np.isnan(scores).any(axis=1)

@@ -10,10 +10,10 @@ from foldwise.core.scoring import Measure
 from foldwise.core.tuning import Parameter
 from foldwise.evaluate.assemble import beside
 from foldwise.evaluate.result import Result
+from foldwise.splits.split import APPARENT
 
 # Means that agree to this many digits are a tie, whatever order they were summed in.
 _DIGITS = 12
-APPARENT = "Apparent"
 
 
 def held_out_scores(result: Result) -> pl.DataFrame:
