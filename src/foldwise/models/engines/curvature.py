@@ -4,11 +4,13 @@ from typing import Protocol
 
 import numpy as np
 
-from foldwise.core.values import Floats, Ints
+from foldwise.core.values import Array, Floats, Ints
 
 _WIDE = 2
-_REFINEMENTS = 3
 _FEWEST_TO_REUSE = 64
+# Woodbury's identity loses as many digits as the curvature outweighs the ridge.
+_MOST_FOR_WOODBURY = 1e11
+_REFINEMENTS = 3
 
 
 def is_wide(coefficients: int, rows: int) -> bool:
@@ -44,13 +46,16 @@ class Square:
     def solve(self, face: Ints, ridge: Floats, target: Floats) -> Floats:
         wanted = np.zeros(len(ridge))
         wanted[face] = ridge[face]
-        same = int(np.argmin(np.append(wanted[self._order] == self._ridge, False)))
-        if len(face) < _FEWEST_TO_REUSE or 2 * same < len(face):
-            self._order, self._factor = face, _cholesky(self.matrix[face][:, face].T, ridge[face])
-        elif not same == len(face) == len(self._order):
-            wanted[self._order[:same]] = 0
-            self._extend(same, face[wanted[face] > 0], ridge)
-        self._ridge = ridge[self._order]
+        changed = (wanted[self._order] != self._ridge).nonzero()[0]
+        same = int(changed[0]) if len(changed) else len(self._order)
+        if not same == len(face) == len(self._order):
+            if same < _FEWEST_TO_REUSE or 2 * same < len(face):
+                self._order = face
+                self._factor = _cholesky(self.matrix[face][:, face].T, ridge[face])
+            else:
+                wanted[self._order[:same]] = 0
+                self._extend(same, face[wanted[face] > 0], ridge)
+            self._ridge = ridge[self._order]
         found = np.zeros(len(ridge))
         found[self._order] = _substitute(self._factor, target[self._order])
         return found
@@ -72,39 +77,68 @@ class Rooted:
     """`root @ root.T`, for more coefficients than rows."""
 
     def __init__(self, root: Floats) -> None:
-        self.root, self.size = root, float(np.vecdot(root, root).max(initial=0))
+        self.root, self._diagonal = root, np.vecdot(root, root)
+        self.size = float(self._diagonal.max(initial=0))
 
     def times(self, vector: Floats) -> Floats:
         return self.root @ (vector @ self.root)
 
     def solve(self, face: Ints, ridge: Floats, target: Floats) -> Floats:
         found = np.zeros(len(ridge))
-        found[face] = self._solve(self.root[face], ridge[face], target[face])
-        return found
-
-    def _solve(self, root: Floats, ridge: Floats, target: Floats) -> Floats:
+        root, ridge, target = self.root[face], ridge[face], target[face]
         if not is_wide(*root.shape):
-            return _substitute(_cholesky(root @ root.T, ridge), target)
-        # Woodbury's identity needs only a system of rows by rows. It loses digits to a small
-        # ridge, which solving again for the remainder wins back.
+            found[face] = _substitute(_cholesky(root @ root.T, ridge), target)
+            return found
         scales = 1 / np.sqrt(ridge)
         root *= scales[:, None]
-        factor = _cholesky(root.T @ root, np.ones(root.shape[1]))
-        goal, found = target * scales, np.zeros(len(root))
-        for _ in range(_REFINEMENTS):
-            rest = goal - found - root @ (found @ root)
-            found += rest - root @ _substitute(factor, rest @ root)
-        return np.asarray(found * scales)
+        loose = len(face) * self._diagonal[face] > _MOST_FOR_WOODBURY * ridge
+        if is_wide(int(loose.sum()), root.shape[1]):
+            found[face] = _by_svd(root, target * scales) * scales
+        else:
+            found[face] = _by_woodbury(root, target * scales, loose) * scales
+        return found
+
+
+def _by_woodbury(root: Floats, target: Floats, loose: Array) -> Floats:
+    """Solve with `I + root @ root.T` through a system of rows by rows.
+
+    The few `loose` coefficients, such as the intercept, have next to no ridge, and are solved for
+    directly. Solving again for the remainder wins back the digits that the others lose.
+    """
+    from scipy.linalg import cho_solve, solve_triangular
+
+    apart = root[loose]
+    root[loose] = 0
+    factor = _cholesky(root.T @ root, np.ones(root.shape[1]))
+    whitened = solve_triangular(factor, apart.T, lower=True, check_finite=False)
+    direct = _cholesky(whitened.T @ whitened, np.ones(len(apart)))
+    found = np.zeros(len(root))
+    for _ in range(_REFINEMENTS):
+        scores = found @ root + found[loose] @ apart
+        step = target - found - root @ scores
+        through = step @ root
+        own = step[loose] - apart @ (scores + _substitute(factor, through))
+        step[loose] = cho_solve((direct, True), own, check_finite=False)
+        found += step - root @ _substitute(factor, through + step[loose] @ apart)
+    return found
+
+
+def _by_svd(root: Floats, target: Floats) -> Floats:
+    """The same, more slowly, when many coefficients have next to no ridge."""
+    basis, lengths, _ = np.linalg.svd(root, full_matrices=False)
+    within = target @ basis
+    outside = target - basis @ within
+    return np.asarray(outside + basis @ (within / (1 + lengths**2) - outside @ basis))
 
 
 def _cholesky(matrix: Floats, ridge: Floats) -> Floats:
-    """The factor of `matrix`, which is overwritten, with `ridge` on its diagonal."""
+    """The lower factor of `matrix`, which is overwritten, with `ridge` added to its diagonal."""
     from scipy.linalg.lapack import dpotrf
 
     matrix.flat[:: len(matrix) + 1] += ridge
     factor, failed = dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
     if failed:
-        raise np.linalg.LinAlgError("The curvature is not positive definite.")
+        raise np.linalg.LinAlgError("Rounding has swamped the penalty. Try a larger one.")
     return np.asarray(factor)
 
 

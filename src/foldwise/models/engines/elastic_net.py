@@ -20,7 +20,7 @@ from foldwise.models.engines.moments import Moments, centre_block, spreads
 
 # The lasso has many minima when columns are collinear. A trace of ridge picks the shortest, so
 # that the answer does not depend on the path to it.
-_TRACE_OF_RIDGE = 1e-9
+_TRACE_OF_RIDGE = 1e-10
 _FAINTEST_RIDGE = 1e-12
 _DAMPING = 1e-14
 _TOLERANCE = 1e-9
@@ -125,7 +125,7 @@ class Gaussian:
     def minimise(self, lasso: Floats, ridge: Floats, start: Floats) -> tuple[Floats, bool]:
         if not self.target.any():
             return start, True
-        trace = np.maximum(_trace(1e-4 * lasso.mean()) - ridge, 0)
+        trace = np.maximum(_trace(1e-4 * _weakest(lasso)) - ridge, 0)
         problem = Quadratic(self.curvature, self.target, lasso, ridge + trace)
         found, reached = problem.minimise(start)
         if not reached or not trace.any():
@@ -149,7 +149,8 @@ class Generalised:
     @classmethod
     def of(cls, design: Design, likelihood: Likelihood) -> "Generalised":
         scores = np.broadcast_to(likelihood.null_scores()[:, None], likelihood.y.shape)
-        unit = float(likelihood.at(scores).variances.max())
+        variance = float(likelihood.at(scores).variances.max())
+        unit = variance if variance > _DAMPING else 1.0
         scaled = evolve(likelihood, weights=likelihood.weights / unit)
         return cls(*_standardised(design), scaled, unit)
 
@@ -171,7 +172,7 @@ class Generalised:
 
     def minimise(self, lasso: Floats, ridge: Floats, start: Floats) -> tuple[Floats, bool]:
         # Near separation the loss is as flat as the penalty is small, so both follow the penalty.
-        strength = float(np.mean(lasso + ridge)) if len(lasso) else 0.0
+        strength = _weakest(lasso + ridge)
         trace = _trace(1e-7 * strength)
         tolerance = min(max(1e-6 * strength, _TIGHTEST), _TOLERANCE)
         lasso, ridge = self._flat(lasso), np.maximum(self._flat(ridge), trace)
@@ -224,6 +225,10 @@ class Generalised:
                 return goal, there
             goal = (goal + b) / 2
         return b, point
+
+
+def _weakest(penalties: Floats) -> float:
+    return float(penalties[penalties > 0].min()) if penalties.any() else 0.0
 
 
 def _trace(wished: float) -> float:

@@ -17,7 +17,7 @@ from foldwise.core.values import Array, Floats
 from foldwise.models.engine import Design
 
 # Stands in for a mean of 0, whose score would be infinite.
-_NEARLY_NONE = 1e-10
+_NEARLY_NONE = 1e-20
 # exp() of this is finite, and so is the sum of very many.
 _LARGEST_SCORE = 600.0
 
