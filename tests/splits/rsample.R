@@ -19,7 +19,7 @@ window <- function(i) {
     args$every <- pick(1, 2)
   }
   made <- try(do.call(scheme, c(list(series), args)), silent = TRUE)
-  if (inherits(made, "try-error")) return(NULL)
+  if (inherits(made, "try-error") || !nrow(made)) return(NULL)
   list(scheme = scheme, args = args,
        bounds = I(unlist(lapply(made$splits, function(s) c(side(s$in_id), side(s$out_id))))))
 }

@@ -34,12 +34,16 @@ def bounds(rows):
 def test_windows(case):
     args = {name: math.inf if value == "Inf" else value for name, value in case["args"].items()}
     scheme = getattr(foldwise, case["scheme"])(**args)
-    if not any(case["bounds"][3::4]):
+    expected = np.reshape(case["bounds"], (-1, 4)).tolist()
+    # With no end to the window, rsample also gives splits from the last rows, which hold out none.
+    while args["assess_stop"] == math.inf and expected and expected[-1][3] == 0:
+        expected.pop()
+    if not any(window[3] for window in expected):
         with pytest.raises(DataError, match="no window"):
             scheme(SERIES)
         return
     got = [bounds(s.analysis_rows) + bounds(s.assessment_rows) for s in scheme(SERIES)]
-    assert np.ravel(got).tolist() == case["bounds"]
+    assert got == expected
 
 
 def means(split):

@@ -1,6 +1,6 @@
 """Bootstrap confidence intervals, from the statistics that `map_splits` collects."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from statistics import NormalDist
 from typing import Any
 
@@ -26,39 +26,48 @@ _STANDARD_ERRORS = ("std_error", "std.error", "std_err", "std.err")
 _NORMAL = NormalDist()
 
 
-def _long(results: pl.DataFrame, statistics: Statistics, where: str) -> pl.DataFrame:
-    """`id`, the columns that name a statistic, `estimate`, and `std_error` if there is one."""
-    check_columns(results.columns, ["id"], where)
+def _statistic_names(results: pl.DataFrame, statistics: Statistics, where: str) -> list[str]:
+    numeric = [name for name, dtype in results.schema.items() if dtype.is_numeric()]
     names = [statistics] if isinstance(statistics, str) else list(statistics or ())
-    check_columns(results.columns, names, where)
-    columns = {name: column_of(results, name, where) for name in results.columns if name != "id"}
-    numeric = [name for name, column in columns.items() if column.dtype.is_numeric()]
-    if not names:
-        names = ["estimate"] if "estimate" in columns else [n for n in numeric if n[:1] != "."]
+    check_columns(results.columns, ["id", *names], where)
+    usual = [name for name in ("estimate", ".estimate") if name in numeric][:1]
+    plain = [n for n in numeric if n[:1] != "." and n not in ("id", *_STANDARD_ERRORS)]
+    names = names or usual or plain
     if not names or not set(names) <= set(numeric):
         raise DataError(
-            f"{where} needs numeric statistics, but got {listed(names or columns) or 'none'}. Have "
+            f"{where} needs numeric statistics, but got {listed(names or results.columns)}. Have "
             "the function return a number, a dict, or a frame with `term` and `estimate`."
         )
-    # Text tells the rows of one split apart; so do numbers under a dotted name, as in rsample.
-    text = pl.String | pl.Enum | pl.Categorical
-    keys = [
-        column
-        for name, column in columns.items()
-        if name not in names
-        and (name[:1] == "." or name == "term" or isinstance(column.dtype, text))
-    ]
-    if "term" in columns and len(names) > 1:
+    if "term" in results.columns and len(names) > 1:
         raise ArgumentError(f"{where} needs `statistics` to name one of {listed(names)}.")
-    errors = [columns[n].alias("std_error") for n in _STANDARD_ERRORS if n in columns][:1]
-    parts = []
-    for name in [n for n in names if n not in _STANDARD_ERRORS or len(names) == 1]:
-        term = (
-            [] if "term" in columns else [pl.repeat(name, results.height, eager=True).alias("term")]
-        )
-        estimate = columns[name].cast(pl.Float64).alias("estimate")
-        parts.append(pl.DataFrame([results["id"].cast(pl.String), *term, *keys, estimate, *errors]))
-    return pl.concat(parts) if len(parts) == 1 else pl.concat(parts).drop("std_error", strict=False)
+    return names
+
+
+def _long(results: pl.DataFrame, statistics: Statistics, where: str) -> pl.DataFrame:
+    """`id`, the columns that name a statistic, `estimate`, and `std_error` if there is one."""
+    names = _statistic_names(results, statistics, where)
+    others = [column for column in results if column.name not in ("id", *names)]
+    # As in rsample, `term` and dotted names tell statistics apart. Other text does if it must.
+    keys = [results["id"].cast(pl.String)]
+    keys += [column for column in others if column.name == "term" or column.name[:1] == "."]
+    if _numbered(keys).is_duplicated().any():
+        text, taken = pl.String | pl.Enum | pl.Categorical, [key.name for key in keys]
+        keys += [c for c in others if isinstance(c.dtype, text) and c.name not in taken]
+    errors = [
+        c.alias("std_error") for c in others if c.name in _STANDARD_ERRORS and len(names) == 1
+    ]
+
+    def part(name: str) -> pl.DataFrame:
+        estimate = column_of(results, name, where).cast(pl.Float64).alias("estimate")
+        frame = pl.DataFrame([*keys, estimate, *errors[:1]])
+        return frame if "term" in frame.columns else frame.with_columns(term=pl.lit(name))
+
+    return pl.concat(map(part, names))
+
+
+def _numbered(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """Under plain names, since polars would read a user's `^a$` as a pattern."""
+    return pl.DataFrame([column.alias(str(i)) for i, column in enumerate(columns)])
 
 
 def _keys(long: pl.DataFrame) -> list[str]:
@@ -67,8 +76,7 @@ def _keys(long: pl.DataFrame) -> list[str]:
 
 
 def _by_statistic(long: pl.DataFrame, where: str) -> dict[Key, pl.DataFrame]:
-    keys = [pl.Series(long.get_column(name)).alias(str(i)) for i, name in enumerate(_keys(long))]
-    labels = pl.DataFrame(keys).with_row_index("row")
+    labels = _numbered(map(long.get_column, _keys(long))).with_row_index("row")
     grouped = labels.group_by(pl.exclude("row"), maintain_order=True).agg("row")
     parts = {tuple(key): long[rows] for *key, rows in grouped.iter_rows()}
     for key, part in parts.items():

@@ -95,6 +95,10 @@ class Split(Frozen):
         """The rows of each side, by the name that `tidy` gives it."""
         return {"Analysis": self.analysis_rows, "Assessment": self.assessment_rows}
 
+    def alone(self, where: str) -> "Resamples":
+        """This split, where a list of them is asked for."""
+        return Resamples((self,), "initial_split", "A single split")
+
     def cuts(self, groups: Ints) -> bool:
         """Has some group rows on both sides?"""
         return bool(np.isin(groups[self.assessment_rows], groups[self.analysis_rows]).any())
@@ -183,7 +187,7 @@ class Resamples(PrintsAsTable, Sequence[Split]):
 def as_resamples(resamples: Any, where: str) -> Resamples:
     """A single split, or a plain list of splits, serves wherever a split list does."""
     if isinstance(resamples, Split):
-        return Resamples((resamples,), "initial_split", "A single split")
+        return resamples.alone(where)
     splits = list(resamples) if isinstance(resamples, Resamples | list | tuple) else []
     if not splits or not all(isinstance(split, Split) for split in splits):
         raise ArgumentError(

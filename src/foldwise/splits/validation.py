@@ -41,6 +41,12 @@ class ThreeWaySplit(Split):
         """The two-way split that learns from the training and the validation rows."""
         return Split(self._data, None, self._assessment, self.id, self.groups, self.time)
 
+    def alone(self, where: str) -> Resamples:
+        raise ArgumentError(
+            f"{where} got a three-way split, and would use its test rows. Pass "
+            "validation_set(split), and keep the split itself for last_fit()."
+        )
+
     def sides(self) -> dict[str, Ints]:
         return {
             "Training": self.analysis_rows,

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from foldwise.core.checks import Count, Natural, NonNegative, OpenProportion, Positive
+from foldwise.core.checks import Count, Natural, NonNegative, OpenProportion
 from foldwise.core.display import numbered
 from foldwise.core.errors import ArgumentError, DataError, counted, warn
 from foldwise.core.values import Array, Ints, read_only
@@ -118,7 +118,7 @@ def sliding_window(
     *,
     lookback: NonNegative = 0,
     assess_start: Count = 1,
-    assess_stop: Positive = 1,
+    assess_stop: NonNegative = 1,
     complete: bool = True,
     step: Count = 1,
     skip: Natural = 0,
@@ -183,7 +183,7 @@ def sliding_period(
     *,
     lookback: NonNegative = 0,
     assess_start: Count = 1,
-    assess_stop: Positive = 1,
+    assess_stop: NonNegative = 1,
     complete: bool = True,
     step: Count = 1,
     skip: Natural = 0,
