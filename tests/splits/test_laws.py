@@ -21,7 +21,7 @@ DATA = pl.DataFrame(
         "row": range(N),
         "^y$": ["b", "a", "c"] * 20,
         "*": [f"g{i % 12}" for i in range(N)],
-        "day": pl.Series(np.arange(N, dtype=np.int32) * 5).cast(pl.Date),
+        "^day$": pl.Series(np.arange(N, dtype=np.int32) * 5).cast(pl.Date),
     }
 )
 SCHEMES = [
@@ -42,8 +42,8 @@ SCHEMES = [
     (initial_validation_time_split, {}),
     (rolling_origin, {"initial": 40, "assess": 5, "skip": 4}),
     (sliding_window, {"lookback": 9, "step": 9}),
-    (sliding_index, {"index": "day", "lookback": 50, "assess_stop": 10, "step": 9}),
-    (sliding_period, {"index": "day", "period": "month", "lookback": 1}),
+    (sliding_index, {"index": "^day$", "lookback": 50, "assess_stop": 10, "step": 9}),
+    (sliding_period, {"index": "^day$", "period": "month", "lookback": 1}),
     (custom_cv, {"folds": "*"}),
     (make_splits, {"analysis": [3, 1, 1]}),
     (from_sklearn_cv, {"splitter": KFold(3, shuffle=True)}),
@@ -93,9 +93,11 @@ def test_three_spellings_agree(scheme, args):
 
 @every_scheme
 def test_any_frame_gives_the_same_splits(scheme, args):
-    enums = DATA.with_columns(DATA.get_column("^y$").cast(pl.Enum(["c", "unused", "b", "a"])))
+    levels = pl.Enum(["c", "unused", "b", "a"])
+    enums = DATA.with_columns(pl.Series("^y$", DATA.get_column("^y$").to_list(), levels))
     expected = positions(scheme(DATA, **args))
     for frame in (DATA.lazy(), DATA.to_arrow(), DATA.to_pandas(), enums, enums.to_pandas()):
+        # pandas has no dates, and numbers on a datetime are seconds.
         if scheme is not sliding_index or "pandas" not in type(frame).__module__:
             assert positions(scheme(frame, **args)) == expected
 

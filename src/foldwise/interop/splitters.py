@@ -15,7 +15,7 @@ from foldwise.core.values import Array, Frozen, Ints, read_only
 from foldwise.core.verbs import FRAME, verb
 from foldwise.splits.manual import SPLITS, checked_sides
 from foldwise.splits.split import APPARENT, Resamples, Split, as_resamples
-from foldwise.splits.units import label_codes
+from foldwise.splits.units import label_codes, quoted_column
 from foldwise.splits.windows import row_order
 
 __all__ = ["as_sklearn_cv", "from_sklearn_cv"]
@@ -77,7 +77,7 @@ def from_sklearn_cv(
     """
     pairs = _pairs(data, splitter, y, groups, seed)
     sides = [checked_sides(data.height, *pair, _WHERE) for pair in pairs]
-    codes = None if groups is None else read_only(label_codes(data.get_column(groups)))
+    codes = None if groups is None else read_only(label_codes(quoted_column(data, groups, _WHERE)))
     # One such split might be chance.
     timed = len(pairs) > 1 and all(train.max() < test.min() for train, test in pairs)
     time, ids = row_order(data) if timed else None, numbered("Fold", len(sides))

@@ -24,7 +24,7 @@ def _samples(data: pl.DataFrame, units: Units, times: int, apparent: bool, seed:
     rng, splits = generator(seed, scheme), []
     if units.strata is not None:
         # Each unit is replaced by one of its own stratum, so that strata are not left in blocks.
-        counts, pool = units.stratum_sizes(), stable_order(units.strata)
+        counts, pool = units.stratum_sizes, stable_order(units.strata)
         ends = np.cumsum(counts)[units.strata]
         starts = ends - counts[units.strata]
     if units.groups is not None:

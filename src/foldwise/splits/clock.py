@@ -9,9 +9,8 @@ import polars as pl
 
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, DataError, counted
-from foldwise.core.frames import column_of
 from foldwise.core.values import Array, Ints, read_only
-from foldwise.splits.units import dense_ranks
+from foldwise.splits.units import dense_ranks, quoted_column
 
 Span = float | timedelta | str
 Period = Literal["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
@@ -26,7 +25,7 @@ def _is_calendar(column: pl.Series) -> bool:
 
 
 def sorted_index(data: pl.DataFrame, index: str, where: str) -> pl.Series:
-    column = column_of(data, index, f"{where}'s `index`")
+    column = quoted_column(data, index, f"{where}'s `index`")
     if not column.dtype.is_numeric() and not _is_calendar(column):
         raise DataError(
             f"{where} needs {index!r} to hold numbers, dates or datetimes, but it is "
@@ -54,7 +53,7 @@ def shifted(column: pl.Series, span: Span, sign: int, where: str) -> Array:
         return _shifted_moments(column, span, sign, where)
     if not isinstance(span, float | int):
         raise ArgumentError(
-            f"{where} needs spans to be numbers, as {column.name!r} is, but got {brief(span)}."
+            f"{where} needs spans to be numbers, as {column.name} is, but got {brief(span)}."
         )
     if column.dtype.is_integer() and span % 1 == 0:
         # Floats would merge neighbouring values of a large index, such as nanoseconds.
@@ -74,7 +73,7 @@ def _shifted_moments(column: pl.Series, span: Span, sign: int, where: str) -> Ar
         return moments.dt.offset_by(span if sign > 0 else backwards).to_physical().to_numpy()
     except pl.exceptions.PolarsError as error:
         raise ArgumentError(
-            f"{where} cannot move {column.name!r} by {span!r}: {str(error).splitlines()[0]}. "
+            f"{where} cannot move {column.name} by {span!r}: {str(error).splitlines()[0]}. "
             'Give a timedelta, or a duration such as "7d" or "3mo".'
         ) from None
 
@@ -83,7 +82,7 @@ def period_numbers(column: pl.Series, period: Period, origin: date | None, where
     """How many whole periods lie between `origin` and each row. Days and months are local ones."""
     if not _is_calendar(column):
         raise DataError(
-            f"{where} needs {column.name!r} to hold dates or datetimes, but it is {column.dtype}. "
+            f"{where} needs {column.name} to hold dates or datetimes, but it is {column.dtype}. "
             "For numbers, use sliding_index()."
         )
     moments = column if isinstance(column.dtype, pl.Datetime) else column.cast(pl.Datetime("us"))

@@ -14,7 +14,7 @@ from foldwise.core.seeds import generator
 from foldwise.core.values import Ints
 from foldwise.core.verbs import FRAME, verb
 from foldwise.splits.split import Resamples, Split
-from foldwise.splits.units import Units, stable_order
+from foldwise.splits.units import Units, in_blocks, stable_order
 
 __all__ = ["group_vfold_cv", "loo_cv", "vfold_cv"]
 
@@ -24,8 +24,7 @@ Dealer = Callable[[Units, int, "np.random.Generator"], Ints]
 
 def rows_by_fold(fold: Ints) -> list[Ints]:
     """The rows of each fold, given the fold of each row."""
-    order, ends = stable_order(fold), np.cumsum(np.bincount(fold)).tolist()
-    return [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    return in_blocks(stable_order(fold), np.bincount(fold))
 
 
 def _deal_in_turn(units: Units, v: int, rng: "np.random.Generator") -> Ints:

@@ -26,8 +26,9 @@ def _rows_kept(sizes: Ints, prop: float, rng: "np.random.Generator") -> Ints:
     those rows back: first any that has none, last any that would have none held out.
     """
     kept = (sizes * prop).astype(np.int64)
-    rare = rng.permutation(np.flatnonzero(sizes < _RARE_SHARE * sizes.sum()))
+    (rare,) = (sizes < _RARE_SHARE * sizes.sum()).nonzero()
     if len(rare):
+        rng.shuffle(rare)
         owed = math.floor(sizes[rare].sum() * prop) - kept[rare].sum()
         keys = kept[rare] - sizes[rare] * prop, kept[rare] + 1 == sizes[rare], kept[rare] > 0
         kept[rare[np.lexsort(keys)[: max(owed, 0)]]] += 1
@@ -46,7 +47,7 @@ def held_out(units: Units, prop: float, rng: "np.random.Generator") -> Ints:
     units.require(2)
     strata = units.by_stratum(rng)
     if units.groups is None:
-        kept = _rows_kept(units.stratum_sizes(), prop, rng).tolist()
+        kept = _rows_kept(units.stratum_sizes, prop, rng).tolist()
     else:
         sizes = units.sizes
         kept = [_groups_kept(sizes[members], prop) for members in strata]

@@ -9,12 +9,12 @@ from attrs import evolve
 
 from foldwise.core.display import brief, numbered
 from foldwise.core.errors import ArgumentError, DataError, counted, listed
-from foldwise.core.frames import as_series, column_of
+from foldwise.core.frames import as_series
 from foldwise.core.values import Ints
 from foldwise.core.verbs import FRAME, Subject, verb
 from foldwise.splits.folds import rows_by_fold
 from foldwise.splits.split import APPARENT, Resamples, Split, as_resamples
-from foldwise.splits.units import dense_ranks
+from foldwise.splits.units import dense_ranks, quoted_column
 
 __all__ = ["custom_cv", "make_splits", "manual_rset"]
 
@@ -123,11 +123,11 @@ def custom_cv(data: pl.DataFrame, folds: str | Sequence[Any] | Ints | pl.Series)
     ['y', 'x1', 'x2', 'x3']
     """
     if isinstance(folds, str):
-        labels = column_of(data, folds, "custom_cv()")
+        labels = quoted_column(data, folds, "custom_cv()")
         data = data.clone()
         data.drop_in_place(folds)
     else:
-        labels = column_of(as_series(folds, "folds").to_frame(), "folds", "custom_cv()")
+        labels = quoted_column(as_series(folds, "folds").to_frame(), "folds", "custom_cv()")
     if labels.len() != data.height or labels.has_nulls():
         raise DataError(
             f"custom_cv() needs a fold label for each of {counted(data.height, 'row')}, but got "

@@ -30,8 +30,8 @@ class Permuted(Split):
 
     @property
     def data(self) -> pl.DataFrame:
-        order = pl.Series(generator(self.stream).permutation(self._data.height))
-        return self._data.with_columns(self._data.get_column(n)[order] for n in self.permuted)
+        shuffled = self._data[generator(self.stream).permutation(self._data.height)]
+        return self._data.with_columns(map(shuffled.get_column, self.permuted))
 
     @property
     def assessment_rows(self) -> Ints:

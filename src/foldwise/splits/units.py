@@ -1,5 +1,7 @@
 """What a random scheme draws: rows or whole groups, each in a stratum."""
 
+import functools
+
 import numpy as np
 import polars as pl
 from attrs import frozen
@@ -10,6 +12,11 @@ from foldwise.core.values import Ints, read_only
 
 # Numbers with so few values are classes: rsample's limit, and the one for an integer outcome.
 _FEW_VALUES, _FEW_WHOLE_VALUES = 5, 10
+
+
+def quoted_column(data: pl.DataFrame, name: str, where: str) -> pl.Series:
+    """A column under its name in quotes, since Series methods would read `^a$` as a pattern."""
+    return column_of(data, name, where).alias(repr(name))
 
 
 def first_and_codes(labels: Ints) -> tuple[Ints, Ints]:
@@ -28,7 +35,13 @@ def dense_ranks(column: pl.Series) -> Ints:
 
 def label_codes(column: pl.Series) -> Ints:
     """Labels as numbers in order of appearance, so that the column's type changes no split."""
-    ranks = dense_ranks(column)
+    if isinstance(column.dtype, pl.String | pl.Categorical):
+        # Hashing text is several times faster than sorting it.
+        column = column.cast(pl.Enum(column.unique().drop_nulls().cast(pl.String)))
+    if isinstance(column.dtype, pl.Enum | pl.Boolean):
+        ranks: Ints = column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy() + 1
+    else:
+        ranks = dense_ranks(column)
     first = np.full(ranks.max(initial=0) + 1, len(ranks))
     np.minimum.at(first, ranks, np.arange(len(ranks)))
     return np.argsort(np.argsort(first)).take(ranks)
@@ -54,6 +67,12 @@ def stratum_codes(column: pl.Series, breaks: int, pool: float) -> Ints:
 def stable_order(codes: Ints) -> Ints:
     """Positions sorted by code, ties in place. Narrow codes get numpy's radix sort."""
     return np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
+
+
+def in_blocks(values: Ints, sizes: Ints) -> list[Ints]:
+    """Consecutive blocks of the given sizes, without the overhead of `np.split`."""
+    ends = sizes.cumsum().tolist()
+    return [values[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def members_of(chosen: Ints, members: Ints, sizes: Ints) -> Ints:
@@ -82,16 +101,16 @@ class Units:
         pool: float = 0.0,
         group: str | None = None,
     ) -> "Units":
-        column = None if strata is None else column_of(data, strata, f"{where}'s `strata`")
+        column = None if strata is None else quoted_column(data, strata, f"{where}'s `strata`")
         groups, count = None, data.height
         if group is not None:
-            groups = read_only(label_codes(column_of(data, group, f"{where}'s `group`")))
+            groups = read_only(label_codes(quoted_column(data, group, f"{where}'s `group`")))
             count = int(groups.max(initial=-1)) + 1
             column = None if column is None else _one_for_each_group(column, groups, where)
         codes = None if column is None else stratum_codes(column, breaks, pool)
         return cls(count, codes, groups, where)
 
-    @property
+    @functools.cached_property
     def sizes(self) -> Ints:
         """How many rows each unit has."""
         if self.groups is None:
@@ -120,12 +139,13 @@ class Units:
         order = rng.permutation(self.count)
         return order if self.strata is None else order[stable_order(self.strata[order])]
 
+    @functools.cached_property
     def stratum_sizes(self) -> Ints:
         return np.array([self.count]) if self.strata is None else np.bincount(self.strata)
 
     def by_stratum(self, rng: "np.random.Generator") -> list[Ints]:
         """The shuffled units of each stratum."""
-        return np.split(self.shuffled(rng), np.cumsum(self.stratum_sizes())[:-1])
+        return in_blocks(self.shuffled(rng), self.stratum_sizes)
 
     def for_rows(self, values: Ints) -> Ints:
         """From a value for each unit to one for each row."""
@@ -140,7 +160,7 @@ def _one_for_each_group(column: pl.Series, groups: Ints, where: str) -> pl.Serie
     first, codes = first_and_codes(groups)[0], label_codes(column)
     if mixed := len(np.unique(groups[codes != codes[first][groups]])):
         raise DataError(
-            f"{where} needs the strata {column.name!r} to be constant within each group, but it "
+            f"{where} needs the strata {column.name} to be constant within each group, but it "
             f"varies in {counted(mixed, 'group')}. Stratify by a summary of each group, or not "
             "at all."
         )
