@@ -12,7 +12,7 @@ from foldwise.core.errors import ArgumentError, DataError, listed, warn
 from foldwise.core.frames import as_frame, as_series, is_frame, series_of
 from foldwise.core.modes import Task
 from foldwise.core.scoring import Direction, Measure, Scorer
-from foldwise.core.values import Args
+from foldwise.core.values import Args, Floats
 from foldwise.metrics.calls import ScoresFrames, Selection
 from foldwise.metrics.class_kinds import UNNAMED
 from foldwise.metrics.kinds import Kind
@@ -94,6 +94,16 @@ def _warn_if_undefined(results: Sequence[_Result]) -> None:
         )
 
 
+def measure_columns(measures: Sequence[Measure], values: Floats) -> list[pl.Series]:
+    labels = dict.fromkeys(label for measure in measures for label in measure.labels)
+    return [
+        pl.Series(".metric", [measure.name for measure in measures]),
+        pl.Series(".estimator", [measure.estimator for measure in measures]),
+        *(series_of(label, [m.labels.get(label) for m in measures]) for label in labels),
+        pl.Series(".estimate", values, nan_to_null=True),
+    ]
+
+
 def score_table(
     readings: Sequence[tuple[Metric, Scored]],
     frame: pl.DataFrame,
@@ -111,18 +121,9 @@ def score_table(
         for result in _results(metric, rows, [rows.take(i) for i in members] if by else [rows])
     ]
     _warn_if_undefined(results)
-    measures = [result.measure for result in results]
-    labels = dict.fromkeys(label for measure in measures for label in measure.labels)
-    columns = [
-        pl.Series(".metric", [measure.name for measure in measures]),
-        pl.Series(".estimator", [measure.estimator for measure in measures]),
-        *(
-            series_of(label, [measure.labels.get(label) for measure in measures])
-            for label in labels
-        ),
-        pl.Series(".estimate", np.array([result.value for result in results]), nan_to_null=True),
-        *([pl.Series("n", [result.count for result in results])] if counts else []),
-    ]
+    columns = measure_columns([r.measure for r in results], np.array([r.value for r in results]))
+    if counts:
+        columns.append(pl.Series("n", [result.count for result in results]))
     if taken := [column.name for column in columns if column.name in keys.columns]:
         raise DataError(
             f"{where} cannot group by {listed(taken)}, a name in its result. Rename it."
@@ -154,9 +155,9 @@ class VectorMetric:
         self._metric = metric
         self.__name__ = f"{metric.name}_vec"
         self.__doc__ = (
-            f"`{metric.name}` of lists, arrays or Series, as a float: NaN where it is undefined.\n\n"
-            "It takes that metric's options, and `case_weights` as a vector. Probabilities are the\n"
-            "event's alone, a frame with a column for each class, or a matrix in the classes' order."
+            f"`{metric.name}` of lists, arrays or Series, as a float: NaN if undefined.\n\n"
+            "It takes that metric's options, and `case_weights` as a vector. Probabilities are\n"
+            "the event's alone, a frame of named columns, or a matrix in the classes' order."
         )
 
     def __call__(

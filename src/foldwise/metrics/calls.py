@@ -30,7 +30,7 @@ class Selection:
 
 
 class ScoresFrames(Frozen, ABC):
-    """Something that is called as `f(data, truth, estimate)`, or as `data >> f(truth, estimate)`."""
+    """What is called as `f(data, truth, estimate)`, or as `data >> f(truth, estimate)`."""
 
     __slots__ = ()
     __array_ufunc__ = None

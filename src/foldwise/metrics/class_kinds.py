@@ -32,7 +32,7 @@ def _labels(column: pl.Series, where: str) -> tuple[Table, Levels]:
     """A column of classes as a table with the one column "class", and its levels."""
     values, dtype = read_column(column)
     table = Table({"class": values}, len(column), {} if dtype is None else {"class": dtype})
-    fractional = column.dtype.is_float() and np.any(np.floor(values) < table.numbers("class"))  # type: ignore[arg-type]
+    fractional = column.dtype.is_float() and (column.floor() != column).any()
     if table.kind("class") in ("date", "other") or fractional:
         raise DataError(
             f"{where} needs classes (text, booleans or whole numbers) in {column.name!r}, but got "

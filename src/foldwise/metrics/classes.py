@@ -118,7 +118,8 @@ def _averaged(kernel: Kernel, truth: Truth, estimate: Ints, estimator: str, **ar
 _AVERAGES = Estimators("binary", "macro", ("binary", "macro", "macro_weighted", "micro"), _averaged)
 
 
-def _rate(direction: Direction, needs_event: bool = True) -> Callable[[Kernel], KernelMetric]:
+def rate(direction: Direction, needs_event: bool = True) -> Callable[[Kernel], KernelMetric]:
+    """Make a metric of a function of `Counts`, with all the ways to average it over classes."""
     return metric(CLASSES, direction, _AVERAGES, needs_event=needs_event)
 
 
@@ -176,7 +177,7 @@ def mcc(truth: Truth, estimate: Ints) -> Floats:
     return np.where(spread > 0, covariance / np.sqrt(spread), np.nan)
 
 
-@_rate("maximize")
+@rate("maximize")
 def sens(counts: Counts) -> Floats:
     """Sensitivity: the share of events that are predicted as events.
 
@@ -186,7 +187,7 @@ def sens(counts: Counts) -> Floats:
     return counts.sens
 
 
-@_rate("maximize")
+@rate("maximize")
 def sensitivity(counts: Counts) -> Floats:
     """`sens` under its full name.
 
@@ -196,7 +197,7 @@ def sensitivity(counts: Counts) -> Floats:
     return counts.sens
 
 
-@_rate("maximize")
+@rate("maximize")
 def recall(counts: Counts) -> Floats:
     """The share of events that are found: `sens` under its other name.
 
@@ -206,7 +207,7 @@ def recall(counts: Counts) -> Floats:
     return counts.sens
 
 
-@_rate("maximize")
+@rate("maximize")
 def spec(counts: Counts) -> Floats:
     """Specificity: the share of non-events that are predicted as non-events.
 
@@ -216,7 +217,7 @@ def spec(counts: Counts) -> Floats:
     return counts.spec
 
 
-@_rate("maximize")
+@rate("maximize")
 def specificity(counts: Counts) -> Floats:
     """`spec` under its full name.
 
@@ -226,7 +227,7 @@ def specificity(counts: Counts) -> Floats:
     return counts.spec
 
 
-@_rate("maximize")
+@rate("maximize")
 def precision(counts: Counts) -> Floats:
     """The share of predicted events that are events: undefined if none is predicted.
 
@@ -236,7 +237,7 @@ def precision(counts: Counts) -> Floats:
     return counts.precision
 
 
-@_rate("maximize")
+@rate("maximize")
 def f_meas(counts: Counts, *, beta: Positive = 1.0) -> Floats:
     """The harmonic mean of precision and recall, with recall `beta` times as important.
 
@@ -250,7 +251,7 @@ def f_meas(counts: Counts, *, beta: Positive = 1.0) -> Floats:
     return np.where(np.isnan(counts.precision + counts.sens), np.nan, score)
 
 
-@_rate("maximize")
+@rate("maximize")
 def ppv(counts: Counts, *, prevalence: Proportion | None = None) -> Floats:
     """Positive predictive value: the chance of an event when one is predicted.
 
@@ -263,7 +264,7 @@ def ppv(counts: Counts, *, prevalence: Proportion | None = None) -> Floats:
     return counts.sens * rate / (counts.sens * rate + (1 - counts.spec) * (1 - rate))
 
 
-@_rate("maximize")
+@rate("maximize")
 def npv(counts: Counts, *, prevalence: Proportion | None = None) -> Floats:
     """Negative predictive value: the chance of no event when none is predicted.
 
@@ -276,7 +277,7 @@ def npv(counts: Counts, *, prevalence: Proportion | None = None) -> Floats:
     return counts.spec * (1 - rate) / (counts.spec * (1 - rate) + (1 - counts.sens) * rate)
 
 
-@_rate("maximize", needs_event=False)
+@rate("maximize", needs_event=False)
 def bal_accuracy(counts: Counts) -> Floats:
     """The mean of sensitivity and specificity.
 
@@ -288,7 +289,7 @@ def bal_accuracy(counts: Counts) -> Floats:
     return (counts.sens + counts.spec) / 2
 
 
-@_rate("maximize", needs_event=False)
+@rate("maximize", needs_event=False)
 def j_index(counts: Counts) -> Floats:
     """Youden's J: sensitivity plus specificity, less one.
 
@@ -298,7 +299,7 @@ def j_index(counts: Counts) -> Floats:
     return counts.sens + counts.spec - 1
 
 
-@_rate("maximize")
+@rate("maximize")
 def detection_prevalence(counts: Counts) -> Floats:
     """The share of rows that are predicted as events, rightly or not.
 
@@ -308,7 +309,7 @@ def detection_prevalence(counts: Counts) -> Floats:
     return counts.share(counts.tp + counts.fp)
 
 
-@_rate("minimize")
+@rate("minimize")
 def fpr(counts: Counts) -> Floats:
     """The false positive rate: the share of non-events that are predicted as events.
 
@@ -318,7 +319,7 @@ def fpr(counts: Counts) -> Floats:
     return counts.fp / (counts.fp + counts.tn)
 
 
-@_rate("minimize")
+@rate("minimize")
 def fnr(counts: Counts) -> Floats:
     """The false negative rate: the share of events that are missed.
 
@@ -328,7 +329,7 @@ def fnr(counts: Counts) -> Floats:
     return counts.fn / (counts.fn + counts.tp)
 
 
-@_rate("minimize")
+@rate("minimize")
 def fomr(counts: Counts) -> Floats:
     """The false omission rate: the share of predicted non-events that are events.
 
@@ -338,7 +339,7 @@ def fomr(counts: Counts) -> Floats:
     return counts.fn / (counts.fn + counts.tn)
 
 
-@_rate("minimize")
+@rate("minimize")
 def fdr(counts: Counts) -> Floats:
     """The false discovery rate: the share of predicted events that are not events.
 

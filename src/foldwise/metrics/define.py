@@ -186,8 +186,8 @@ class KernelMetric(Definition, Metric):
                 f"event={levels[-1]!r} on the metric or on metric_set(), or with set_event() on "
                 "the workflow."
             )
-        averaged = estimator.startswith("macro") and "estimator" not in self._options
-        if told is not None and averaged:
+        averaged = estimator == "macro" and "estimator" not in self._options
+        if told is not None and averaged and len(levels) > 2:
             warn(
                 f"{self.where} averages over {listed(levels)}, so event={told!r} has no effect. "
                 'For that class against the rest, add estimator="binary".'
@@ -274,7 +274,7 @@ def metric(
 
 
 def total(values: Array, weights: Floats | None = None) -> Floats:
-    """The weighted sum over the last axis, with no BLAS call to make candidates affect each other."""
+    """The weighted sum over the last axis. BLAS would round by how many candidates there are."""
     weighed = values if weights is None else values * weights
     summed: Floats = np.add.reduce(np.ascontiguousarray(weighed), axis=-1)
     return summed

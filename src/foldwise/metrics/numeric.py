@@ -245,10 +245,10 @@ def rpiq(truth: Truth, estimate: Floats) -> Floats:
     >>> rpiq_vec([1, 3, 5], [2, 4, 6])
     2.0
     """
-    order = np.argsort(truth.values, kind="stable") if truth.weights is not None else None
     if truth.weights is None:
         shares, values = np.linspace(0, 1, len(truth.values)), np.sort(truth.values)
     else:
+        order = np.argsort(truth.values, kind="stable")
         shares, values = np.cumsum(truth.weights[order]) / total(truth.weights), truth.values[order]
     low, high = np.interp([0.25, 0.75], shares, values)
     return np.asarray((high - low) / np.sqrt(_squared_error(truth, estimate)))

@@ -1,7 +1,7 @@
 """From a frame's columns to the rows that are scored: weights, missing values and groups."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -102,6 +102,20 @@ class Scored:
             index = self.kept[index]
             index = index[index >= 0]
         return Scored(take(self.truth, index), self.estimate[index], None)
+
+
+def by_group(
+    table: Callable[[Scored], pl.DataFrame],
+    rows: Scored,
+    frame: pl.DataFrame,
+    by: Names | None,
+    where: str,
+) -> pl.DataFrame:
+    """A table of all the rows, or of each group in turn."""
+    if not (columns := [] if by is None else columns_named(frame, by, where)):
+        return table(rows)
+    keys, members = groups(columns)
+    return with_keys(keys, [table(rows.take(index)) for index in members], where)
 
 
 def _read_weights(column: pl.Series, where: str) -> Floats:
