@@ -13,10 +13,10 @@ from foldwise.core.frames import as_frame, as_series, is_frame, series_of
 from foldwise.core.modes import Task
 from foldwise.core.scoring import Direction, Measure, Scorer
 from foldwise.core.values import Args, Floats
-from foldwise.metrics.calls import ScoresFrames, Selection
+from foldwise.metrics.calls import ScoresFrames
 from foldwise.metrics.class_kinds import UNNAMED
 from foldwise.metrics.kinds import Kind
-from foldwise.metrics.rows import Scored, columns_named, groups, read_frame, read_rows
+from foldwise.metrics.rows import Scored, Selection, columns_named, groups, read_frame, read_rows
 
 
 class Metric(ScoresFrames):
@@ -58,9 +58,7 @@ class Metric(ScoresFrames):
         return VectorMetric(self)
 
     def read(self, frame: pl.DataFrame, selection: Selection) -> Scored:
-        estimate = selection.columns + (() if selection.estimate is None else (selection.estimate,))
-        truth, weights = selection.truth, selection.case_weights
-        return read_frame(self.kind, frame, truth, estimate, weights, self.options, self.where)
+        return read_frame(self.kind, frame, selection, self.options, self.where)
 
     def score_frame(self, frame: pl.DataFrame, selection: Selection) -> pl.DataFrame:
         return score_table([(self, self.read(frame, selection))], frame, selection, self.where)
@@ -113,7 +111,7 @@ def score_table(
     counts: bool = False,
 ) -> pl.DataFrame:
     """The tidy result: a row for each metric and, within it, for each group."""
-    by = [] if selection.by is None else columns_named(frame, selection.by, where)
+    by = columns_named(frame, selection.by, where)
     keys, members = groups(by) if by else (pl.DataFrame(), [])
     results = [
         result
@@ -171,9 +169,8 @@ class VectorMetric:
         weights = [] if case_weights is None else _as_columns(case_weights, "case_weights", where)
         if len(set(lengths := [len(c[0]) for c in (actual, predicted, weights) if c])) > 1:
             raise DataError(f"{where} needs vectors of one length, but got {listed(lengths)}.")
-        weighing = weights[0] if weights else None
         rows = read_rows(
-            metric.kind, pl.DataFrame(), actual, predicted, weighing, metric.options, where
+            metric.kind, pl.DataFrame(), actual, predicted, weights, metric.options, where
         )
         results = list(_results(metric, rows, [rows]))
         if len(results) > 1:

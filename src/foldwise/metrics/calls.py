@@ -13,20 +13,9 @@ from foldwise.core.errors import ArgumentError, suggest
 from foldwise.core.frames import FrameLike, as_frame, is_frame
 from foldwise.core.values import Args, Frozen, value_key
 from foldwise.core.verbs import Pipe
-from foldwise.metrics.rows import Names, check_names
+from foldwise.metrics.rows import Names, Selection, check_names
 
 _COLUMN_ARGUMENTS = ("truth", "estimate", "case_weights", "by")
-
-
-@frozen
-class Selection:
-    """The columns that a call names. `columns` are those given by position after the truth."""
-
-    truth: Names
-    columns: tuple[Names, ...] = ()
-    estimate: Names | None = None
-    case_weights: str | None = None
-    by: Names | None = None
 
 
 class ScoresFrames(Frozen, ABC):

@@ -1,6 +1,7 @@
 """Metrics for predicted classes."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from foldwise.core.checks import Positive, Proportion
 from foldwise.core.scoring import Direction, Truth
 from foldwise.core.values import Floats, Ints
 from foldwise.metrics.class_kinds import CLASSES
-from foldwise.metrics.define import WHOLE, Estimators, Kernel, KernelMetric, mean, metric, total
+from foldwise.metrics.define import WHOLE, Estimators, Kernel, KernelMetric, metric
+from foldwise.metrics.sums import mean, over_classes, total
 
 __all__ = [
     "accuracy",
@@ -102,25 +104,25 @@ class Counts(NamedTuple):
         return count / (self.tp + self.fp + self.fn + self.tn)
 
 
-def _averaged(kernel: Kernel, truth: Truth, estimate: Ints, estimator: str, **args: Any) -> Floats:
-    """Classes for which a rate is undefined are left out of its average, as in yardstick."""
+def _averaged(
+    lenient: bool, kernel: Kernel, truth: Truth, estimate: Ints, estimator: str, **args: Any
+) -> Floats:
     counts = Counts.of(confusion(truth, estimate))
     if estimator == "micro":
         return kernel(Counts(*map(total, counts)), **args)
     rates = kernel(counts, **args)
     if estimator == "binary":
         return rates[:, truth.task.event or 0]
-    defined = ~np.isnan(rates)
-    weights = defined * (counts.tp + counts.fn if estimator == "macro_weighted" else 1.0)
-    return mean(np.where(defined, rates, 0.0), weights)
+    return over_classes(rates, counts.tp + counts.fn, estimator, lenient)
 
 
-_AVERAGES = Estimators("binary", "macro", ("binary", "macro", "macro_weighted", "micro"), _averaged)
-
-
-def rate(direction: Direction, needs_event: bool = True) -> Callable[[Kernel], KernelMetric]:
+def rate(
+    direction: Direction, *, needs_event: bool = True, lenient: bool = True
+) -> Callable[[Kernel], KernelMetric]:
     """Make a metric of a function of `Counts`, with all the ways to average it over classes."""
-    return metric(CLASSES, direction, _AVERAGES, needs_event=needs_event)
+    choices = ("binary", "macro", "macro_weighted", "micro")
+    averages = Estimators("binary", "macro", choices, partial(_averaged, lenient))
+    return metric(CLASSES, direction, averages, needs_event=needs_event)
 
 
 @metric(CLASSES, "maximize", WHOLE)
@@ -251,7 +253,7 @@ def f_meas(counts: Counts, *, beta: Positive = 1.0) -> Floats:
     return np.where(np.isnan(counts.precision + counts.sens), np.nan, score)
 
 
-@rate("maximize")
+@rate("maximize", lenient=False)
 def ppv(counts: Counts, *, prevalence: Proportion | None = None) -> Floats:
     """Positive predictive value: the chance of an event when one is predicted.
 
@@ -260,11 +262,11 @@ def ppv(counts: Counts, *, prevalence: Proportion | None = None) -> Floats:
     >>> round(ppv_vec([1, 1, 0, 0], [1, 1, 1, 0], prevalence=0.1), 3)
     0.182
     """
-    rate = counts.share(counts.tp + counts.fn) if prevalence is None else prevalence
-    return counts.sens * rate / (counts.sens * rate + (1 - counts.spec) * (1 - rate))
+    prior = counts.share(counts.tp + counts.fn) if prevalence is None else prevalence
+    return counts.sens * prior / (counts.sens * prior + (1 - counts.spec) * (1 - prior))
 
 
-@rate("maximize")
+@rate("maximize", lenient=False)
 def npv(counts: Counts, *, prevalence: Proportion | None = None) -> Floats:
     """Negative predictive value: the chance of no event when none is predicted.
 
@@ -273,11 +275,11 @@ def npv(counts: Counts, *, prevalence: Proportion | None = None) -> Floats:
     >>> round(npv_vec([1, 1, 0, 0], [1, 0, 0, 0]), 3)
     0.667
     """
-    rate = counts.share(counts.tp + counts.fn) if prevalence is None else prevalence
-    return counts.spec * (1 - rate) / (counts.spec * (1 - rate) + (1 - counts.sens) * rate)
+    prior = counts.share(counts.tp + counts.fn) if prevalence is None else prevalence
+    return counts.spec * (1 - prior) / (counts.spec * (1 - prior) + (1 - counts.sens) * prior)
 
 
-@rate("maximize", needs_event=False)
+@rate("maximize", needs_event=False, lenient=False)
 def bal_accuracy(counts: Counts) -> Floats:
     """The mean of sensitivity and specificity.
 

@@ -14,7 +14,7 @@ from foldwise.core.values import Args, Array, read_only, value_key
 from foldwise.core.verbs import FRAME, verb
 from foldwise.metrics import classes
 from foldwise.metrics.class_kinds import CLASSES
-from foldwise.metrics.rows import Names, Scored, by_group, read_frame
+from foldwise.metrics.rows import Names, Scored, Selection, by_group, read_frame
 from foldwise.metrics.sets import metric_set
 
 __all__ = ["conf_mat"]
@@ -92,7 +92,8 @@ def conf_mat(
     ('accuracy', 'binary', 0.838)
     """
     where = "conf_mat()"
-    rows = read_frame(CLASSES, data, truth, estimate, case_weights, Args({"na_rm": na_rm}), where)
+    selection = Selection(truth, (), estimate, case_weights)
+    rows = read_frame(CLASSES, data, selection, Args({"na_rm": na_rm}), where)
     return _matrix(rows) if by is None else by_group(_in_a_frame, rows, data, by, where)
 
 

@@ -21,9 +21,9 @@ from foldwise.metrics.class_kinds import (
     read_classes,
     read_probabilities,
 )
-from foldwise.metrics.define import WHOLE, mean, metric
+from foldwise.metrics.define import WHOLE, metric
 from foldwise.metrics.kinds import Columns, Reading
-from foldwise.metrics.probabilities import row_mean
+from foldwise.metrics.sums import mean, row_mean
 
 __all__ = [
     "classification_cost",

@@ -17,7 +17,7 @@ from foldwise.core.verbs import FRAME, verb
 from foldwise.metrics.class_kinds import PROBABILITIES, SCORES, Level
 from foldwise.metrics.kinds import Kind
 from foldwise.metrics.ranking import Sweep
-from foldwise.metrics.rows import Names, Scored, by_group, read_frame, with_keys
+from foldwise.metrics.rows import Names, Scored, Selection, by_group, read_frame, with_keys
 
 __all__ = ["calibration_curve", "gain_curve", "lift_curve", "pr_curve", "roc_curve"]
 
@@ -55,16 +55,15 @@ def _curve(
     name: str,
     points: Points,
     data: pl.DataFrame,
-    columns: tuple[Names, tuple[Names, ...], str | None, Names | None],
+    selection: Selection,
     kind: Kind = SCORES,
     **options: Any,
 ) -> pl.DataFrame:
     where = f"{name}()"
-    truth, estimate, case_weights, by = columns
-    rows = read_frame(kind, data, truth, estimate, case_weights, Args(options), where)
+    rows = read_frame(kind, data, selection, Args(options), where)
     if options["event"] is not None and len(rows.truth.task.levels) > 2:
         warn(f"{where} gives a curve for every class, so event= has no effect. Filter on '.level'.")
-    return by_group(partial(_each_level, points, where), rows, data, by, where)
+    return by_group(partial(_each_level, points, where), rows, data, selection.by, where)
 
 
 def _steps(is_event: Array, scores: Floats, weights: Floats | None) -> Sweep:
@@ -113,7 +112,7 @@ def _wilson_lower(events: Floats, total: Floats, z: float) -> Floats:
     rate = (events - np.minimum(0.5, np.abs(events - total / 2))) / total
     shrink = z**2 / (2 * total)
     reach = z * np.sqrt(rate * (1 - rate) / total + shrink / (2 * total))
-    return np.where(rate > 0, (rate + shrink - reach) / (1 + 2 * shrink), 0.0)
+    return np.asarray(np.where(rate > 0, (rate + shrink - reach) / (1 + 2 * shrink), 0.0))
 
 
 def _calibration_points(
@@ -140,7 +139,8 @@ def _calibration_points(
 def roc_curve(
     data: pl.DataFrame,
     truth: str,
-    *estimate: Names,
+    *columns: Names,
+    estimate: Names | None = None,
     event: Level | None = None,
     case_weights: str | None = None,
     by: Names | None = None,
@@ -154,15 +154,16 @@ def roc_curve(
     >>> roc_curve(data, "y", "p").rows()
     [(-inf, 0.0, 1.0), (0.3, 0.0, 1.0), (0.8, 1.0, 1.0), (inf, 1.0, 0.0)]
     """
-    columns = truth, estimate, case_weights, by
-    return _curve("roc_curve", _roc_points, data, columns, event=event, na_rm=na_rm)
+    named = Selection(truth, columns, estimate, case_weights, by)
+    return _curve("roc_curve", _roc_points, data, named, event=event, na_rm=na_rm)
 
 
 @verb(FRAME)
 def pr_curve(
     data: pl.DataFrame,
     truth: str,
-    *estimate: Names,
+    *columns: Names,
+    estimate: Names | None = None,
     event: Level | None = None,
     case_weights: str | None = None,
     by: Names | None = None,
@@ -174,15 +175,16 @@ def pr_curve(
     >>> pr_curve(data, "y", "p").rows()
     [(inf, 0.0, 1.0), (0.8, 1.0, 1.0), (0.3, 1.0, 0.5)]
     """
-    columns = truth, estimate, case_weights, by
-    return _curve("pr_curve", _pr_points, data, columns, event=event, na_rm=na_rm)
+    named = Selection(truth, columns, estimate, case_weights, by)
+    return _curve("pr_curve", _pr_points, data, named, event=event, na_rm=na_rm)
 
 
 @verb(FRAME)
 def gain_curve(
     data: pl.DataFrame,
     truth: str,
-    *estimate: Names,
+    *columns: Names,
+    estimate: Names | None = None,
     event: Level | None = None,
     case_weights: str | None = None,
     by: Names | None = None,
@@ -194,15 +196,16 @@ def gain_curve(
     >>> gain_curve(data, "y", "p")[".percent_found"].to_list()
     [0.0, 100.0, 100.0]
     """
-    columns = truth, estimate, case_weights, by
-    return _curve("gain_curve", _gain_points, data, columns, event=event, na_rm=na_rm)
+    named = Selection(truth, columns, estimate, case_weights, by)
+    return _curve("gain_curve", _gain_points, data, named, event=event, na_rm=na_rm)
 
 
 @verb(FRAME)
 def lift_curve(
     data: pl.DataFrame,
     truth: str,
-    *estimate: Names,
+    *columns: Names,
+    estimate: Names | None = None,
     event: Level | None = None,
     case_weights: str | None = None,
     by: Names | None = None,
@@ -214,15 +217,16 @@ def lift_curve(
     >>> lift_curve(data, "y", "p")[".lift"].to_list()
     [None, 2.0, 1.0]
     """
-    columns = truth, estimate, case_weights, by
-    return _curve("lift_curve", _lift_points, data, columns, event=event, na_rm=na_rm)
+    named = Selection(truth, columns, estimate, case_weights, by)
+    return _curve("lift_curve", _lift_points, data, named, event=event, na_rm=na_rm)
 
 
 @verb(FRAME)
 def calibration_curve(
     data: pl.DataFrame,
     truth: str,
-    *estimate: Names,
+    *columns: Names,
+    estimate: Names | None = None,
     num_breaks: Count = 10,
     conf_level: OpenProportion = 0.9,
     event: Level | None = None,
@@ -240,5 +244,5 @@ def calibration_curve(
     [(0.0, 1.0), (2.0, 3.0)]
     """
     points = partial(_calibration_points, num_breaks, conf_level)
-    columns = truth, estimate, case_weights, by
-    return _curve("calibration_curve", points, data, columns, PROBABILITIES, event=event, na_rm=na_rm)
+    named = Selection(truth, columns, estimate, case_weights, by)
+    return _curve("calibration_curve", points, data, named, PROBABILITIES, event=event, na_rm=na_rm)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import frozen
 
 from foldwise.core.checks import checked
 from foldwise.core.display import brief
@@ -117,10 +117,14 @@ def new_metric(
     checked(kind, KindName, where, "kind")
     checked(direction, Direction, where, "direction")
     own_name = getattr(fn, "__name__", "")
-    name = checked(name, str | None, where, "name") or (own_name if own_name.isidentifier() else "custom")
+    name = checked(name, str | None, where, "name") or (
+        own_name if own_name.isidentifier() else "custom"
+    )
     supplied = tuple(p.name for p in _further_parameters(fn) if p.name in _SUPPLIED)
     kernel = _UserKernel(fn, kind, name, supplied)
     estimators = STANDARD if kind == "numeric" else WHOLE
     needs_event = kind == "prob" or "event" in supplied
-    formula = Formula(name, kernel, _KINDS[kind], direction, estimators, needs_event, check=kernel.check)
+    formula = Formula(
+        name, kernel, _KINDS[kind], direction, estimators, needs_event, check=kernel.check
+    )
     return KernelMetric(formula)

@@ -135,22 +135,17 @@ class KernelMetric(Definition, Metric):
 
     def configured(self, options: Mapping[str, Any]) -> Self:
         merged = {**self._options, **{name: self._checked(name, v) for name, v in options.items()}}
-        # Spelling out a default must not make another value.
-        changed = {n: value for n, value in merged.items() if not self._is_default(n, value)}
-        return type(self)(self.formula, Args(changed))
-
-    def _is_default(self, name: str, value: Any) -> bool:
-        return (
-            isinstance(value, str | float | int | None) and value == self._parameters[name].default
-        )
+        return type(self)(self.formula, Args({n: v for n, v in merged.items() if v is not None}))
 
     def _checked(self, name: str, value: Any) -> Any:
         if isinstance(value, Tune):
             raise ArgumentError(f"{self.where} cannot tune `{name}`: scores must stay comparable.")
-        if value is not None and name in self.formula.tidiers:
+        if value is None:
+            return None
+        if name in self.formula.tidiers:
             return self.formula.tidiers[name](value, self.where)
         choices = self.formula.estimators.choices
-        if name == "estimator" and value is not None and value not in choices:
+        if name == "estimator" and choices and value not in choices:
             raise ArgumentError(
                 f"{self.where} needs `estimator` to be one of {listed(choices)}, but got {value!r}."
             )
@@ -163,7 +158,8 @@ class KernelMetric(Definition, Metric):
                 f"{self.where} is for {' or '.join(sorted(self.kind.modes))}, "
                 f"but this is {task.mode.name}. Choose another metric."
             )
-        estimator = options.get("estimator") or formula.estimators.usual(task, weighted)
+        chosen = options.get("estimator") if formula.estimators.choices else None
+        estimator = chosen or formula.estimators.usual(task, weighted)
         event = self._event(task, estimator)
         if formula.check:
             formula.check(task, weighted, options, self.where)
@@ -271,15 +267,3 @@ def metric(
         return made
 
     return define
-
-
-def total(values: Array, weights: Floats | None = None) -> Floats:
-    """The weighted sum over the last axis. BLAS would round by how many candidates there are."""
-    weighed = values if weights is None else values * weights
-    summed: Floats = np.add.reduce(np.ascontiguousarray(weighed), axis=-1)
-    return summed
-
-
-def mean(values: Array, weights: Floats | None = None) -> Floats:
-    """The weighted mean over the last axis."""
-    return total(values, weights) / (values.shape[-1] if weights is None else total(weights))

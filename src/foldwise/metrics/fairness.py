@@ -7,16 +7,17 @@ import numpy as np
 import polars as pl
 from attrs import evolve, field, frozen
 
+from foldwise.core.checks import checked
 from foldwise.core.display import brief, call_text
 from foldwise.core.errors import ArgumentError
 from foldwise.core.modes import Task
 from foldwise.core.scoring import Direction, Measure, Scorer, Truth
 from foldwise.core.values import NO_ARGS, Args, Array, Floats
 from foldwise.metrics.base import Metric, VectorMetric, score_table
-from foldwise.metrics.calls import ScoresFrames, Selection
+from foldwise.metrics.calls import ScoresFrames
 from foldwise.metrics.classes import detection_prevalence, sens, spec
 from foldwise.metrics.kinds import Kind
-from foldwise.metrics.rows import groups, take
+from foldwise.metrics.rows import Selection, columns_named, groups, take
 from foldwise.metrics.sets import MetricSet, as_metric_set
 
 __all__ = ["demographic_parity", "disparity", "equal_opportunity", "equalized_odds", "groupwise"]
@@ -51,7 +52,8 @@ class Groupwise(ScoresFrames):
         return evolve(self, metrics=self.metrics.configured(options))
 
     def score_frame(self, frame: pl.DataFrame, selection: Selection) -> pl.DataFrame:
-        within = evolve(selection, by=self.by if selection.by is None else (selection.by, self.by))
+        outer = [column.name for column in columns_named(frame, selection.by, self.where)]
+        within = evolve(selection, by=list(dict.fromkeys([*outer, *self.by])))
         readings = self.metrics.read(frame, selection)
         return score_table(readings, frame, within, self.where, counts=True)
 
@@ -128,7 +130,8 @@ class Disparity(Metric):
 
     def configured(self, options: Mapping[str, Any]) -> Self:
         passed = Args(options).without("name")
-        own = {"name": options["name"]} if "name" in options else self.own
+        name = checked(options.get("name"), str | None, self.where, "name")
+        own = {"name": name} if name else self.own
         return evolve(self, parts=tuple(part.configured(passed) for part in self.parts), own=own)
 
     def _compared(self, task: Task) -> Sequence[Metric]:
@@ -148,7 +151,9 @@ class Disparity(Metric):
             labels = first.labels | {".by": ", ".join(self.by)}
             estimator = "multiclass" if self.each_class and len(inner) > 1 else first.estimator
             measure = Measure(self.name, estimator, "minimize", labels)
-            scorers.append(Scorer(measure, inner[0].request, _LargestGap(inner, self.by, self.where)))
+            scorers.append(
+                Scorer(measure, inner[0].request, _LargestGap(inner, self.by, self.where))
+            )
         return tuple(scorers)
 
     def __repr__(self) -> str:
@@ -158,7 +163,7 @@ class Disparity(Metric):
         return call_text(self.maker, (), {**by, **self.options.without("by")})
 
 
-def _gap(maker: str, parts: tuple[Metric, ...], by: Any, options: Any, **facts: bool) -> Metric:
+def _gap(maker: str, parts: tuple[Metric, ...], by: Any, options: Any, **facts: Any) -> Metric:
     made = Disparity(maker, parts, _group_names(by, f"{maker}()"), **facts)
     made.check_options(options)
     return made.configured(options)

@@ -5,8 +5,9 @@ import numpy as np
 from foldwise.core.checks import Count, Positive
 from foldwise.core.scoring import Truth
 from foldwise.core.values import Floats
-from foldwise.metrics.define import mean, metric, total
+from foldwise.metrics.define import metric
 from foldwise.metrics.kinds import NUMBERS
+from foldwise.metrics.sums import mean, total
 
 __all__ = [
     "ccc",
@@ -232,7 +233,7 @@ def iic(truth: Truth, estimate: Floats) -> Floats:
 def rpd(truth: Truth, estimate: Floats) -> Floats:
     """The ratio of performance to deviation: the truth's standard deviation over the RMSE.
 
-    >>> rpd_vec([1, 3, 5], [2, 4, 6])
+    >>> round(rpd_vec([1, 3, 5], [2, 4, 6]), 3)
     2.0
     """
     return np.sqrt(_variance(truth) * _sample_correction(truth) / _squared_error(truth, estimate))

@@ -5,20 +5,12 @@ import numpy as np
 from foldwise.core.scoring import Truth
 from foldwise.core.values import Floats
 from foldwise.metrics.class_kinds import PROBABILITIES
-from foldwise.metrics.define import WHOLE, mean, metric, total
+from foldwise.metrics.define import WHOLE, metric
+from foldwise.metrics.sums import mean, row_mean, total
 
 __all__ = ["brier_class", "brier_class_vec", "mn_log_loss", "mn_log_loss_vec"]
 
 _EPSILON = float(np.finfo(np.float64).eps)
-
-
-def row_mean(cells: Floats, weights: Floats | None) -> Floats:
-    """The weighted mean over rows of the sum over classes."""
-    candidates, rows, classes = cells.shape
-    flat = cells.reshape(candidates, -1)
-    if weights is None:
-        return total(flat) / rows
-    return total(flat, np.repeat(weights, classes)) / total(weights)
 
 
 @metric(PROBABILITIES, "minimize", WHOLE)

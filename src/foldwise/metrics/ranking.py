@@ -1,5 +1,6 @@
 """Metrics for how well scores rank the rows. Any scores will do, not only probabilities."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ from attrs import evolve
 from foldwise.core.scoring import Truth
 from foldwise.core.values import Array, Floats
 from foldwise.metrics.class_kinds import SCORES
-from foldwise.metrics.define import Estimators, Kernel, mean, metric, total
+from foldwise.metrics.define import Estimators, Kernel, metric
+from foldwise.metrics.sums import over_classes, total
 
 __all__ = [
     "average_precision",
@@ -71,31 +73,32 @@ def _roc_area(sweep: Sweep) -> Floats:
     return _area(sweep.fp, sweep.tp) / (sweep.tp[:, -1] * sweep.fp[:, -1])
 
 
-def _one_against_rest(kernel: Kernel, truth: Truth, estimate: Floats, estimator: str) -> Floats:
+def _against_rest(
+    lenient: bool, kernel: Kernel, truth: Truth, estimate: Floats, estimator: str
+) -> Floats:
     def score(level: int, weights: Floats | None) -> Floats:
         return kernel(Sweep.of(truth.values == level, estimate[:, :, level], weights))
 
-    weights = truth.weights
+    weights, classes = truth.weights, estimate.shape[-1]
     if estimator == "binary":
         return score(1 if truth.task.event is None else truth.task.event, weights)
-    sizes = np.bincount(truth.values, weights, minlength=estimate.shape[-1]).astype(np.float64)
-    present = np.flatnonzero(sizes)
-    if not len(present) or (estimator == "macro" and len(present) < len(sizes)):
-        return np.full(len(estimate), np.nan)
+    sizes = np.bincount(truth.values, weights, minlength=classes).astype(np.float64)
     if estimator == "hand_till":
         # The mean over pairs of classes is the mean against the rest once all classes weigh alike.
         shares = np.where(sizes > 0, 1 / sizes, 0.0)[truth.values]
-        weights = shares if weights is None else shares * weights
-    scores = np.stack([score(level, weights) for level in present], axis=-1)
-    return mean(scores, sizes[present] if estimator == "macro_weighted" else None)
+        weights, lenient = shares if weights is None else shares * weights, True
+    scores = np.stack([score(level, weights) for level in range(classes)], axis=-1)
+    return over_classes(scores, sizes, estimator, lenient)
 
 
-_AVERAGES = Estimators("binary", "macro", ("binary", "macro", "macro_weighted"), _one_against_rest)
+_STRICT = partial(_against_rest, False)
+_AVERAGES = Estimators("binary", "macro", ("binary", "macro", "macro_weighted"), _STRICT)
+_LENIENT_AVERAGES = evolve(_AVERAGES, run=partial(_against_rest, True))
 _PAIRS = evolve(
     _AVERAGES, multiclass="hand_till", choices=(*_AVERAGES.choices, "hand_till"), weighted="macro"
 )
-_UNIFORM = Estimators("macro", "macro", run=_one_against_rest)
-_BY_PREVALENCE = Estimators("macro_weighted", "macro_weighted", run=_one_against_rest)
+_UNIFORM = Estimators("macro", "macro", run=_STRICT)
+_BY_PREVALENCE = Estimators("macro_weighted", "macro_weighted", run=_STRICT)
 
 
 @metric(SCORES, "maximize", _PAIRS)
@@ -131,7 +134,7 @@ def roc_aunp(sweep: Sweep) -> Floats:
     return _roc_area(sweep)
 
 
-@metric(SCORES, "maximize", _AVERAGES)
+@metric(SCORES, "maximize", _LENIENT_AVERAGES)
 def gain_capture(sweep: Sweep) -> Floats:
     """The area between the gain curve and chance, as a share of a perfect model's.
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -13,45 +13,71 @@ from attrs import frozen
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, DataError, counted, listed, warn
 from foldwise.core.frames import check_new_names, column_of
+from foldwise.core.rows import Rows
 from foldwise.core.scoring import Truth
+from foldwise.core.table import Table
 from foldwise.core.values import Args, Array, Floats, Ints
-from foldwise.metrics.kinds import Columns, Kind, gaps, has_gaps, numbers
+from foldwise.metrics.kinds import Columns, Kind, gaps, has_gaps, numbers, only
 
-Names = str | Sequence[str] | cs.Selector
+
+@runtime_checkable
+class Picks(Protocol):
+    """A recipe's selector, such as `starts_with(".pred_")`."""
+
+    def pick(self, rows: Rows) -> list[str]: ...
+
+
+Names = str | Sequence[str] | cs.Selector | Picks
+
+
+@frozen
+class Selection:
+    """The columns that a call names. `columns` are those given by position after the truth."""
+
+    truth: Names
+    columns: tuple[Names, ...] = ()
+    estimate: Names | None = None
+    case_weights: str | None = None
+    by: Names | None = None
 
 
 def check_names(names: Any, where: str) -> None:
-    for name in names if isinstance(names, list | tuple) else [names]:
-        if isinstance(name, list | tuple):
+    if isinstance(names, list | tuple):
+        for name in names:
             check_names(name, where)
-        elif not isinstance(name, str | cs.Selector):
-            raise ArgumentError(
-                f"{where} takes a data frame and the names of its columns, but got a "
-                f"{type(name).__name__}. For lists, arrays and Series, use a metric's `_vec` twin."
-            )
+    elif not isinstance(names, str | cs.Selector | Picks):
+        raise ArgumentError(
+            f"{where} takes a data frame and the names of its columns, but got a "
+            f"{type(names).__name__}. For lists, arrays and Series, use a metric's `_vec` twin."
+        )
 
 
 def columns_named(frame: pl.DataFrame, names: Any, where: str) -> list[pl.Series]:
-    """The columns for a name, a polars selector, or a list of these."""
+    """The columns for a name, a selector, a list of these, or None."""
+    if names is None:
+        return []
     if isinstance(names, str):
         return [column_of(frame, names, where)]
-    if not isinstance(names, cs.Selector):
-        check_names(names, where)
+    if isinstance(names, list | tuple):
         return [column for name in names for column in columns_named(frame, name, where)]
-    if not (found := cs.expand_selector(frame, names)):
+    check_names(names, where)
+    if isinstance(names, cs.Selector):
+        found = list(cs.expand_selector(frame, names))
+    else:
+        found = names.pick(Rows.of(frame, Table.from_frame(frame)))
+    if not found:
         raise DataError(f"{where} found no column that matches {brief(names)}.")
     return columns_named(frame, found, where)
 
 
-def estimate_columns(frame: pl.DataFrame, names: Any, kind: Kind, where: str) -> list[pl.Series]:
-    """The columns named, or else those that `predict` and `augment` make."""
-    names = names or [name for name in frame.columns if re.fullmatch(kind.usual, name)]
-    if not names:
-        raise ArgumentError(
-            f"{where} found no columns of {kind} predictions among {listed(frame.columns)}. "
-            "Name them after the truth."
-        )
-    return columns_named(frame, names, where)
+def _usual_columns(frame: pl.DataFrame, kind: Kind, where: str) -> list[pl.Series]:
+    """Those that `predict` and `augment` make."""
+    if names := [name for name in frame.columns if re.fullmatch(kind.usual, name)]:
+        return columns_named(frame, names, where)
+    raise ArgumentError(
+        f"{where} found no {kind} predictions among {listed(frame.columns)}. "
+        + ("Name their column with estimate=." if kind.by_keyword else "Name them after the truth.")
+    )
 
 
 def _gathered(truth: Truth, index: Ints, name: str, where: str) -> pl.Series:
@@ -112,7 +138,7 @@ def by_group(
     where: str,
 ) -> pl.DataFrame:
     """A table of all the rows, or of each group in turn."""
-    if not (columns := [] if by is None else columns_named(frame, by, where)):
+    if not (columns := columns_named(frame, by, where)):
         return table(rows)
     keys, members = groups(columns)
     return with_keys(keys, [table(rows.take(index)) for index in members], where)
@@ -168,7 +194,7 @@ def read_rows(
     frame: pl.DataFrame,
     truth: Columns,
     estimate: Columns,
-    weights: pl.Series | None,
+    weights: Columns,
     options: Args,
     where: str,
 ) -> Scored:
@@ -176,7 +202,7 @@ def read_rows(
     if all(column.null_count() == len(column) for column in truth):
         raise DataError(f"{where} has no rows with a known truth to score.")
     reading = kind.read(truth, estimate, options, where)
-    weighing = None if weights is None else _read_weights(weights, where)
+    weighing = _read_weights(only(weights, "weights", where), where) if weights else None
     column, training = partial(column_of, frame), partial(_no_training, where)
     rows = Truth(reading.truth, reading.task, weighing, column, training)
     if not any(has_gaps(x) for x in (reading.truth, reading.estimate, weighing) if x is not None):
@@ -189,16 +215,11 @@ def read_rows(
 
 
 def read_frame(
-    kind: Kind,
-    frame: pl.DataFrame,
-    truth: Names,
-    estimate: Any,
-    case_weights: str | None,
-    options: Args,
-    where: str,
+    kind: Kind, frame: pl.DataFrame, selection: Selection, options: Args, where: str
 ) -> Scored:
     """`read_rows`, with the columns given by name."""
-    actual = columns_named(frame, truth, where)
-    predicted = estimate_columns(frame, estimate, kind, where)
-    weights = None if case_weights is None else column_of(frame, case_weights, where)
-    return read_rows(kind, frame, actual, predicted, weights, options, where)
+    truth = columns_named(frame, selection.truth, where)
+    named = columns_named(frame, (selection.columns, selection.estimate), where)
+    estimate = named or _usual_columns(frame, kind, where)
+    weights = columns_named(frame, selection.case_weights, where)
+    return read_rows(kind, frame, truth, estimate, weights, options, where)

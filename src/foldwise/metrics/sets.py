@@ -13,12 +13,12 @@ from foldwise.core.errors import ArgumentError, SpecError, listed
 from foldwise.core.modes import Task
 from foldwise.core.scoring import Scorer
 from foldwise.metrics.base import Metric, score_table
-from foldwise.metrics.calls import ScoresFrames, Selection
+from foldwise.metrics.calls import ScoresFrames
 from foldwise.metrics.classes import accuracy
 from foldwise.metrics.numeric import rmse, rsq
 from foldwise.metrics.probabilities import brier_class
 from foldwise.metrics.ranking import roc_auc
-from foldwise.metrics.rows import Scored
+from foldwise.metrics.rows import Scored, Selection
 
 __all__ = ["metric_set"]
 
@@ -94,6 +94,13 @@ class MetricSet(ScoresFrames):
         return type(self)(members)
 
     def configured(self, options: Mapping[str, Any]) -> Self:
+        for name, value in options.items():
+            held = [m.options.get(name) for m in self.metrics if name in m.option_names()]
+            if value is not None and None not in held and value not in held:
+                raise SpecError(
+                    f"metric_set() got {name}={brief(value)}, which would have no effect: its "
+                    f"metrics already have {name}={brief(held[0])}. Give it in one place."
+                )
         return self.with_options(**options)
 
     def read(self, frame: pl.DataFrame, selection: Selection) -> list[tuple[Metric, Scored]]:

@@ -8,7 +8,6 @@ import polars as pl
 
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, SpecError, listed
-from foldwise.core.frames import series_of
 from foldwise.core.scoring import Scorer
 from foldwise.core.supervised import CLASS
 from foldwise.core.values import Args, Floats
@@ -17,7 +16,7 @@ from foldwise.metrics.base import Metric, measure_columns
 from foldwise.metrics.class_kinds import SCORES, Level
 from foldwise.metrics.classes import Counts, j_index, rate, sensitivity, specificity
 from foldwise.metrics.curves import needed_event
-from foldwise.metrics.rows import Names, Scored, by_group, read_frame
+from foldwise.metrics.rows import Names, Scored, Selection, by_group, read_frame
 from foldwise.metrics.sets import MetricSet, as_metric_set
 
 __all__ = ["threshold_perf"]
@@ -80,7 +79,7 @@ def threshold_perf(
     chosen = as_metric_set(usual if metrics is None else metrics)
     told = [m.options["event"] for m in chosen.metrics if "event" in m.options]
     options = Args({"event": told[0] if told and event is None else event, "na_rm": na_rm})
-    rows = read_frame(SCORES, data, truth, estimate, case_weights, options, _WHERE)
+    rows = read_frame(SCORES, data, Selection(truth, (), estimate, case_weights), options, _WHERE)
     task = rows.truth.task
     if len(task.levels) != 2:
         raise SpecError(f"{_WHERE} needs two classes, but got {listed(task.levels)}.")
