@@ -19,11 +19,12 @@ _FOREST_SIZE = Tune(50, 1000, whole=True, simpler="low")
     min_n=_MIN_N,
 )
 def decision_tree(
-    mode: str | None = None,
-    engine: str = "sklearn",
+    *,
     cost_complexity: NonNegative = 0.01,
     tree_depth: Count = 30,
     min_n: Count = 20,
+    mode: str | None = None,
+    engine: str = "sklearn",
 ) -> None:
     """One tree, grown and then pruned, with rpart's defaults.
 
@@ -45,11 +46,12 @@ def decision_tree(
     min_n=_MIN_N,
 )
 def rand_forest(
-    mode: str | None = None,
-    engine: str = "sklearn",
+    *,
     mtry: Count | None = None,
     trees: Count = 500,
     min_n: Count | None = None,
+    mode: str | None = None,
+    engine: str = "sklearn",
 ) -> None:
     """A random forest, with ranger's defaults.
 
@@ -71,11 +73,12 @@ def rand_forest(
     min_n=_MIN_N,
 )
 def extra_trees(
-    mode: str | None = None,
-    engine: str = "sklearn",
+    *,
     mtry: Count | None = None,
     trees: Count = 500,
     min_n: Count | None = None,
+    mode: str | None = None,
+    engine: str = "sklearn",
 ) -> None:
     """Extremely randomised trees: a forest that draws its cut points, and grows on all rows.
 

@@ -13,7 +13,7 @@ from foldwise.core.modes import Request
 from foldwise.core.table import Table
 from foldwise.core.values import Array
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
-from foldwise.models.engines.common import check_engine_args, importance_frame
+from foldwise.models.engines.common import SUPERVISED, check_engine_args, importance_frame
 
 
 @frozen(eq=False)
@@ -27,6 +27,10 @@ class Estimators:
     regression: str | None
     classification: str | None
     twins: Mapping[str, str] = field(factory=dict)
+
+    @property
+    def modes(self) -> list[str]:
+        return [mode for mode in SUPERVISED if getattr(self, mode)]
 
     def _kind(self, name: str | None) -> Any:
         return getattr(importlib.import_module(f"sklearn.{self.module}"), str(name))
@@ -74,6 +78,20 @@ def weight_args(estimator: Any, design: Design) -> dict[str, Any]:
     if design.weights is None:
         return {}
     return {f"{last_step(estimator)[0]}sample_weight": design.weights.copy()}
+
+
+def standardised(estimator: Any, design: Design, *, outcome: bool = False) -> Any:
+    """Fit a pipeline that standardises the predictors first, and if asked the outcome."""
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    if outcome:
+        estimator = TransformedTargetRegressor(
+            estimator, transformer=StandardScaler(), check_inverse=False
+        )
+    pipeline = make_pipeline(StandardScaler(), estimator)
+    return pipeline.fit(design.matrix, design.y, **weight_args(pipeline, design))
 
 
 def tidy_estimator(estimator: Any, names: Sequence[str]) -> pl.DataFrame | None:

@@ -1,0 +1,69 @@
+"""Kernels on standardised rows, computed by BLAS."""
+
+import numpy as np
+from attrs import frozen
+
+from foldwise.core.seeds import generator
+from foldwise.core.values import Floats
+from foldwise.models.engines.moments import spreads
+
+_PAIRS_SAMPLED = 5000
+
+
+@frozen(eq=False)
+class Scaling:
+    """Means, and the inverses of sample standard deviations. A constant column scales to 0."""
+
+    means: Floats
+    factors: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "Scaling":
+        means = values.mean(axis=0)
+        deviations = spreads(values.var(axis=0, ddof=min(len(values) - 1, 1)), means)
+        return cls(means, 1 / np.where(deviations > 0, deviations, np.inf))
+
+    def apply(self, values: Floats) -> Floats:
+        return np.ascontiguousarray((values - self.means) * self.factors)
+
+
+@frozen
+class Kernel:
+    """The fields are named as scikit-learn's arguments are."""
+
+    kernel: str
+    gamma: float = 1.0
+    degree: int = 1
+    coef0: float = 0.0
+
+    def base(self, left: Floats, right: Floats) -> Floats:
+        """What all kernels of this kind are made from: squared distances, or dot products."""
+        base: Floats = left @ right.T
+        if self.kernel == "rbf":
+            base *= -2
+            base += np.einsum("ij,ij->i", left, left)[:, None]
+            base += np.einsum("ij,ij->i", right, right)
+            np.maximum(base, 0, out=base)
+        return base
+
+    def of_base(self, base: Floats, *, overwrite: bool = False) -> Floats:
+        if self.kernel == "linear":
+            return base
+        factor = -self.gamma if self.kernel == "rbf" else self.gamma
+        values: Floats = np.multiply(base, factor, out=base if overwrite else None)
+        if self.kernel == "rbf":
+            return np.exp(values, out=values)
+        values += self.coef0
+        values **= self.degree
+        return values
+
+    def between(self, left: Floats, right: Floats) -> Floats:
+        return self.of_base(self.base(left, right), overwrite=True)
+
+
+def usual_sigma(points: Floats, seed: int) -> float:
+    """kernlab's rule: the mean of the inverse 10% and 90% quantiles of squared distances."""
+    left, right = generator(seed, "kernel width").integers(len(points), size=(2, _PAIRS_SAMPLED))
+    distances = sum((column[left] - column[right]) ** 2 for column in points.T)
+    apart = np.extract(distances, distances)
+    return float(np.mean(1 / np.quantile(apart, [0.1, 0.9]))) if len(apart) else 1.0
