@@ -1,6 +1,6 @@
 """Indicator columns for nominal ones: what `step_dummy` makes, and what models are given."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,29 @@ from foldwise.core.nominal import MISSING, Nominal
 from foldwise.core.protocols import Learned
 from foldwise.core.table import Column, Table
 from foldwise.core.values import Array, Floats, read_only
+
+
+def as_nominal(table: Table, name: str) -> Nominal:
+    """Any column as levels. Numbers are in numeric order, and 2 and 2.0 are the same level."""
+    column = table[name]
+    if not isinstance(column, np.ndarray):
+        return table.nominal(name)
+    gaps = np.isnan(column)
+    if table.kind(name) == "logical" and np.all((column == 0) | (column == 1) | gaps):
+        return Nominal(np.where(gaps, MISSING, column).astype(np.int32), ("false", "true"))
+    values = np.unique(column[~gaps])
+    levels = tuple(str(int(value) if value % 1 == 0 else value) for value in values.tolist())
+    codes = np.where(gaps, MISSING, np.searchsorted(values, column)).astype(np.int32)
+    return Nominal(codes, levels, declared=False)
+
+
+def warn_of_new_levels(found: Mapping[str, Sequence[str]]) -> None:
+    """One warning for all the columns that met levels which training never saw."""
+    if news := [f"{name!r} ({listed(levels, 4)})" for name, levels in found.items() if levels]:
+        warn(
+            "New levels, never seen in training, were encoded as the training frequencies: "
+            f"{', '.join(news)}. step_other() or step_novel() gives them a level of their own."
+        )
 
 
 @frozen(eq=False)
@@ -29,17 +52,18 @@ class _Encoded:
     def indicators(self, column: Nominal) -> tuple[Array, list[str]]:
         """An array of (indicators, rows), and the levels that training never saw."""
         codes = column.codes_for(self.levels)
-        block = (np.arange(self.first, len(self.levels), dtype=np.int32)[:, None] == codes).view(
-            np.int8
-        )
-        ordinary = self.seen[codes]
+        # Comparing narrow integers is several times faster.
+        narrow = np.int8 if len(self.levels) < 128 else np.int32
+        wanted = np.arange(self.first, len(self.levels), dtype=narrow)
+        block = (wanted[:, None] == codes.astype(narrow, copy=False)).view(np.int8)
+        ordinary = self.seen.take(codes)
         if ordinary.all():
             return block, []
         missing = codes == MISSING
         unseen = ~ordinary & ~missing
         filled = block.astype(np.float64)
-        filled[:, missing] = np.nan
-        filled[:, unseen] = self.shares[self.first :, None]
+        filled[:, np.flatnonzero(missing)] = np.nan
+        filled[:, np.flatnonzero(unseen)] = self.shares[self.first :, None]
         return filled, [column.levels[code] for code in np.unique(column.codes[unseen])]
 
 
@@ -54,7 +78,7 @@ class Indicators(Learned):
     def learn(
         cls, table: Table, names: Sequence[str], where: str, *, one_hot: bool, keep: bool = False
     ) -> "Indicators":
-        columns = {name: table.nominal(name) for name in names}
+        columns = {name: as_nominal(table, name) for name in names}
         for name, column in columns.items():
             column.check_not_misread(name, where)
         _check_size(table.height, columns, where)
@@ -66,17 +90,11 @@ class Indicators(Learned):
         return kept.append(self._columns(table), "Encoding levels")
 
     def _columns(self, table: Table) -> Iterator[tuple[str, Column]]:
-        news = []
+        unseen = {}
         for column in self.encoded:
-            block, unseen = column.indicators(table.nominal(column.name))
+            block, unseen[column.name] = column.indicators(as_nominal(table, column.name))
             yield from zip(column.names, block, strict=True)
-            if unseen:
-                news.append(f"{column.name!r} ({listed(unseen, 4)})")
-        if news:
-            warn(
-                "New levels, never seen in training, were encoded as the training frequencies: "
-                f"{', '.join(news)}. step_other() or step_novel() gives them a level of their own."
-            )
+        warn_of_new_levels(unseen)
 
     def tidy(self) -> pl.DataFrame:
         pairs = [(c.name, level) for c in self.encoded for level in c.levels[c.first :]]

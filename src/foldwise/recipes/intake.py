@@ -101,6 +101,15 @@ class Blueprint(Learned):
         }
         return cls(rows.table.take(np.empty(0, np.int64)).replace(ids), rows.roles)
 
+    @classmethod
+    def like(cls, table: Table) -> "Blueprint":
+        """For the columns that a step made of the training rows, with polars or a user's code."""
+        return cls(table.take(np.empty(0, np.int64)), {})
+
+    def conformed(self, frame: pl.DataFrame) -> Table:
+        """What the same step made of new rows, with the training columns, types and levels."""
+        return self.apply(self.read(frame, "It"))
+
     def read(self, frame: pl.DataFrame, where: str, *, outcomes: bool = False) -> Table:
         """New data by name. Only predictors must be there; outcomes are read only if asked for."""
         present = {column.name: column for column in frame.get_columns()}

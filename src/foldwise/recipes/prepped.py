@@ -19,8 +19,9 @@ from foldwise.core.table import Table
 from foldwise.core.values import Array, Frozen
 from foldwise.core.verbs import verb
 from foldwise.recipes.intake import Blueprint, Roles, warn_of_outcome_copies
+from foldwise.recipes.learned import located
 from foldwise.recipes.recipe import Recipe, steps_frame
-from foldwise.recipes.step import Step, located
+from foldwise.recipes.step import Step
 from foldwise.splits.split import Split
 
 __all__ = ["PreppedRecipe", "bake", "invert", "prep"]

@@ -1,21 +1,21 @@
 """Steps: how one is defined, and what they all share."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, ParamSpec, cast
 
 from attrs import evolve, field, frozen
 
 from foldwise.core.checks import bind_checked
 from foldwise.core.display import call_text
-from foldwise.core.errors import ArgumentError, DataError, FoldwiseError, SpecError
+from foldwise.core.errors import ArgumentError, DataError, SpecError
 from foldwise.core.protocols import Learned, Model, Stage
 from foldwise.core.rows import OUTCOME, Rows
 from foldwise.core.signatures import Tunables
 from foldwise.core.tuning import Binder, Spec, Tune
 from foldwise.core.values import Args, snapshot, value_key
 from foldwise.core.verbs import Dispatcher, Verb, instance_of
+from foldwise.recipes.learned import located
 from foldwise.recipes.recipe import Recipe
 from foldwise.recipes.selectors import Term, as_selector
 from foldwise.recipes.training import Training
@@ -39,15 +39,17 @@ class StepVerb(Dispatcher):
         _, *own = inspect.signature(learn).parameters.values()
         self.learn, self.check = learn, check
         self.tunables = Tunables(self.__name__, {p.name: p for p in own}, ranges)
-        self.takes_id = not any(p.kind is p.VAR_KEYWORD or p.name == "id" for p in own)
+        self.takes_id = not any(p.name == "id" for p in own)
         if self.takes_id:
             only = inspect.Parameter.KEYWORD_ONLY
-            own.append(inspect.Parameter("id", only, default=None, annotation=str | None))
+            id = inspect.Parameter("id", only, default=None, annotation=str | None)
+            own = sorted([*own, id], key=lambda parameter: parameter.kind)
         self.own = inspect.Signature(own)
         subject = inspect.Parameter("recipe", inspect.Parameter.POSITIONAL_ONLY, annotation=Recipe)
         self.__signature__ = inspect.Signature([subject, *own], return_annotation=Recipe)
         self.register(instance_of(Recipe))(self._add)
-        STEPS[self.__name__] = self
+        if self.__module__.startswith("foldwise.") and self.__name__.startswith("step_"):
+            STEPS.setdefault(self.__name__, self)
 
     def _add(self, recipe: Recipe, /, *args: Any, **kwargs: Any) -> Recipe:
         return recipe.with_steps(self.make(args, kwargs))
@@ -56,17 +58,20 @@ class StepVerb(Dispatcher):
         bound = bind_checked(self.own, args, kwargs, f"{self.__name__}()")
         id = bound.arguments.pop("id", None) if self.takes_id else None
         given: dict[str, Any] = {}
+        leading: tuple[Any, ...] = ()
         terms = ()
         for name, value in bound.arguments.items():
             parameter = self.own.parameters[name]
             if parameter.kind is parameter.VAR_POSITIONAL:
                 terms = value
+            elif parameter.kind is parameter.POSITIONAL_ONLY:
+                leading += (value,)
             else:
                 given.update(value if parameter.kind is parameter.VAR_KEYWORD else {name: value})
         self._check_terms(terms)
         if self.check:
-            self.check(*terms, **given)
-        return Step(self, terms, self.tunables.without_defaults(given), id)
+            self.check(*leading, *terms, **given)
+        return Step(self, (*leading, *terms), self.tunables.without_defaults(given), id)
 
     def _check_terms(self, terms: tuple[Any, ...]) -> None:
         for parameter in self.own.parameters.values():
@@ -95,23 +100,11 @@ def step(
 ) -> Callable[[Callable[Concatenate[Training, P], Lesson]], Verb[Recipe, P, Recipe]]:
     """Define a step from a function of the training rows that returns what it learned.
 
-    `*terms: Term` must not be empty (under another name it may be). `ranges` are default ranges for
-    `tune()`. `check` gets the arguments as they were given, to refuse them where they are written.
+    `*terms: Term` must not be empty (under another name it may be), and any argument before it is
+    positional-only. `ranges` are default ranges for `tune()`. `check` gets the arguments as they
+    were given, to refuse them where they are written.
     """
     return lambda learn: cast(Any, StepVerb(learn, ranges, check))
-
-
-@contextmanager
-def located(label: str) -> Iterator[None]:
-    """Say which step an error came from."""
-    try:
-        yield
-    except FoldwiseError as error:
-        error.args = (f"{label}: {error}",)
-        raise
-    except Exception as error:
-        error.add_note(f"This happened in {label}.")
-        raise
 
 
 @frozen(repr=False)

@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 from attrs import frozen
 
+from foldwise.core.encoding import as_nominal
 from foldwise.core.errors import DataError, SpecError, listed
 from foldwise.core.nominal import Nominal
 from foldwise.core.rows import OUTCOME, Rows
@@ -15,6 +16,7 @@ from foldwise.recipes.selectors import as_selector
 
 T = TypeVar("T")
 
+_MOST_CLASSES = 10
 _HOW_TO_GET = {
     "numeric": "Narrow the selector, or make numbers of them first, as step_dummy() does.",
     "nominal": "Narrow the selector, or convert them first with step_string2factor().",
@@ -76,7 +78,47 @@ class Training:
         return names
 
     def outcome_among(self, names: tuple[str, ...]) -> str | None:
-        return next((name for name in names if self.rows.roles.get(name) == OUTCOME), None)
+        """The outcome, if it is among the columns to be changed. It must be a measurement."""
+        outcome = next((name for name in names if self.rows.roles.get(name) == OUTCOME), None)
+        if outcome and (self.table.kind(outcome) != "numeric" or len(self.outcomes) > 1):
+            raise SpecError(
+                f"It was given the outcome {outcome!r}, but only the outcome of a regression can "
+                "be changed and changed back. Leave it out."
+            )
+        return outcome
+
+    @property
+    def outcomes(self) -> tuple[str, ...]:
+        return tuple(name for name, role in self.rows.roles.items() if role == OUTCOME)
+
+    def one(self, term: object, argument: str, *kinds: Kind, outcome: bool = False) -> str:
+        """The single column that an argument names."""
+        names = self.select(term, *kinds, outcome=outcome)
+        if len(names) != 1:
+            raise SpecError(
+                f"It needs one column for `{argument}`, but got {listed(names) or 'none'}."
+            )
+        return names[0]
+
+    def target(self, term: object, argument: str) -> str:
+        """The column that a supervised step learns from: the outcome, unless another is named."""
+        if term is None and len(self.outcomes) != 1:
+            raise SpecError(
+                f'It needs one outcome to learn from. Name it, as in recipe("y ~ ."), or give '
+                f"`{argument}`."
+            )
+        chosen = self.outcomes if term is None else term
+        return self.one(chosen, argument, "numeric", "nominal", "logical", outcome=True)
+
+    def classes(self, name: str) -> Nominal:
+        """A column of text, booleans or whole numbers, as classes."""
+        if self.table.kind(name) == "numeric":
+            task = self.rows.known_task
+            measured = task is not None and name in task.outcomes and not task.levels
+            x = self.table.numbers(name)
+            if np.any(x % 1 > 0) or (measured and len(np.unique(x)) > _MOST_CLASSES):
+                raise SpecError(f"It needs classes, but {name!r} is a measurement.")
+        return as_nominal(self.table, name)
 
     def matrix(self, names: tuple[str, ...], *, missing: bool = True) -> Floats:
         """The columns as a new matrix. Infinite values, which spoil any statistic, are refused,

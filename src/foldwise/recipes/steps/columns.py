@@ -1,14 +1,21 @@
 """Steps that keep, remove and rename columns."""
 
-import polars as pl
-from attrs import frozen
+from collections.abc import Mapping
 
+import polars as pl
+from attrs import evolve, frozen
+
+from foldwise.core.errors import ArgumentError, SpecError
+from foldwise.core.frames import check_new_names
+from foldwise.core.protocols import Learned
+from foldwise.core.rows import Rows
+from foldwise.core.table import Table
 from foldwise.recipes.learned import Removed, terms_frame
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
 
-__all__ = ["step_rm", "step_select"]
+__all__ = ["step_rename", "step_rm", "step_select"]
 
 
 @step()
@@ -38,3 +45,40 @@ def step_select(train: Training, *terms: Term) -> Selected:
     """
     kept = dict.fromkeys(train.select(terms, outcome=True))
     return Selected(tuple(name for name in train.rows.predictors if name not in kept), tuple(kept))
+
+
+@frozen(eq=False)
+class Renamed(Learned):
+    new_names: Mapping[str, str]
+
+    def of(self, name: str) -> str:
+        return self.new_names.get(name, name)
+
+    def apply(self, table: Table) -> Table:
+        columns = {self.of(name): column for name, column in table.columns.items()}
+        dtypes = {self.of(name): dtype for name, dtype in table.dtypes.items() if name in table}
+        return Table(columns, table.height, dtypes)
+
+    def tidy(self) -> pl.DataFrame:
+        return terms_frame(self.new_names.values(), value=list(self.new_names))
+
+
+def _check_names(**names: object) -> None:
+    if not names or not all(isinstance(old, str) for old in names.values()):
+        raise ArgumentError(f'step_rename() needs pairs such as new="old", but got {names}.')
+
+
+@step(check=_check_names)
+def step_rename(train: Training, /, **names: str) -> tuple[Renamed, Rows]:
+    """Rename columns, written as `new="old"`. They keep their roles; the outcome keeps its name.
+
+    >>> rec = recipe("mpg ~ hp") >> step_rename(power="hp")
+    >>> (rec >> prep(datasets.mtcars()) >> bake(None)).columns
+    ['power', 'mpg']
+    """
+    if len(train.select(list(names.values()))) < len(names):
+        raise SpecError("It was given two new names for one column. Copy it with step_mutate().")
+    renamed = Renamed({old: new for new, old in names.items()})
+    check_new_names((), map(renamed.of, train.table.columns), "It")
+    roles = {renamed.of(name): role for name, role in train.rows.roles.items()}
+    return renamed, evolve(train.rows, table=renamed.apply(train.table), roles=roles)
