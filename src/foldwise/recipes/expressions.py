@@ -113,10 +113,11 @@ def check_row_wise(expr: pl.Expr, schema: Schema | None) -> None:
 def check_row_wise_early(expr: pl.Expr) -> None:
     """Refuse what can be refused without the data."""
     if ".is_in(" in str(expr) or ".replace" in str(expr):
-        return None  # Whether these pair rows or look values up depends on the types.
+        return  # Whether these pair rows or look values up depends on the types.
     for guess in (pl.Float64(), pl.String(), pl.Datetime()):
         with contextlib.suppress(pl.exceptions.PolarsError):
-            return check_row_wise(expr, dict.fromkeys(expr.meta.root_names(), guess))
+            check_row_wise(expr, dict.fromkeys(expr.meta.root_names(), guess))
+            break
 
 
 def evaluated(expr: pl.Expr, frame: pl.DataFrame) -> pl.DataFrame:
