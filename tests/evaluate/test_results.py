@@ -68,7 +68,9 @@ def test_a_failing_step_names_itself_and_spares_other_branches():
 
 def test_an_undefined_metric_is_null_and_its_split_is_set_aside():
     data = datasets.pima().head(200)
-    labels = np.where((data["diabetes"] == "neg").to_numpy() & (np.arange(200) < 20), 2, np.arange(200) % 2)
+    labels = np.where(
+        (data["diabetes"] == "neg").to_numpy() & (np.arange(200) < 20), 2, np.arange(200) % 2
+    )
     wf = workflow("diabetes ~ age", nearest_neighbor(neighbors=tune()))
     with pytest.warns(FoldwiseWarning, match="roc_auc is undefined"):
         tuned = tune_grid(wf, custom_cv(data, labels), grid={"neighbors": [1, 40]}, metrics=roc_auc)
@@ -200,3 +202,24 @@ def test_map_splits_tidies_whatever_it_is_given():
     fits = map_splits(FOLDS, lambda s: {"fit": fit(LM, s)})
     assert fits.schema["fit"] == pl.Object
     assert predict(fits["fit"][0], CARS).height == 32
+
+
+def test_a_split_that_holds_out_nothing_has_no_score_and_spoils_no_other():
+    data = CARS.with_columns(t=pl.Series([i + 5 * (i > 20) for i in range(32)]))
+    windows = sliding_index(data, "t", lookback=15, assess_stop=2)
+    with pytest.warns(FoldwiseWarning, match="holds out no rows"):
+        summary = collect_metrics(fit_resamples(LM, windows, metrics=rmse))
+    assert summary["n"][0] == len(windows) - 1
+    assert summary["mean"][0] > 0
+
+
+@pytest.mark.parametrize(
+    "wrap", [finalize_workflow({"neighbors": 3}), auto_tune(grid={"neighbors": [3]})]
+)
+def test_a_formula_can_leave_columns_out(wrap):
+    data, model = CARS.select("mpg", "wt", "hp"), nearest_neighbor(neighbors=tune())
+    results = [
+        fit_resamples(wrap(workflow(f, model)), vfold_cv(data, v=3))
+        for f in ("mpg ~ . - hp", "mpg ~ wt")
+    ]
+    assert results[0] == results[1]

@@ -72,8 +72,8 @@ def _from_pandas(column: Any, name: str) -> pl.Series:
     if getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(name, column.array.__arrow_array__())
     if zone := getattr(dtype, "tz", None):
-        moments = pl.Series(name, column.dt.tz_convert(None).to_numpy(copy=True))
-        return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
+        moments = pl.Series(column.dt.tz_convert(None).to_numpy(copy=True))
+        return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone)).alias(name)
     return _from_objects(column.to_numpy(dtype=object, na_value=None).tolist(), name)
 
 
@@ -115,7 +115,8 @@ def column_of(frame: pl.DataFrame, name: str, where: str) -> pl.Series:
     """One column by its literal name, with NaN as null."""
     check_columns(frame.columns, [name], where)
     column = frame.get_column(name)
-    return column.fill_nan(None) if column.dtype.is_float() else column
+    # A Series method would read a name like `^a$` as a pattern.
+    return column.alias("").fill_nan(None).alias(name) if column.dtype.is_float() else column
 
 
 def check_new_names(existing: Iterable[str], new: Iterable[str], where: str) -> None:
@@ -130,10 +131,18 @@ def check_new_names(existing: Iterable[str], new: Iterable[str], where: str) -> 
         seen.add(name)
 
 
+class Names(tuple[str, ...]):
+    """Names of columns, which a frame holds as a list."""
+
+    __slots__ = ()
+
+
 def series_of(name: str, values: Sequence[Any]) -> pl.Series:
     """A column of Python values: typed when they are scalars of one kind, else `Object`."""
     plain = [value.item() if isinstance(value, np.generic) else value for value in values]
     kinds = set(map(type, plain)) - {type(None)}
+    if kinds == {Names}:
+        return pl.Series(name, [None if v is None else list(v) for v in plain], pl.List(pl.String))
     if kinds == {int, float}:
         return pl.Series(name, plain, dtype=pl.Float64, strict=False)
     scalar = all(kind in (int, float, str, bool) or kind.__module__ == "datetime" for kind in kinds)

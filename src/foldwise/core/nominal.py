@@ -36,7 +36,7 @@ class Nominal:
 
     @classmethod
     def from_series(cls, column: pl.Series) -> "Nominal":
-        dtype = column.dtype
+        column, dtype = column.alias(""), column.dtype
         if isinstance(dtype, pl.Enum):
             return cls(_codes(column), tuple(dtype.categories.to_list()))
         text = column.cast(pl.String)

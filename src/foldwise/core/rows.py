@@ -8,7 +8,7 @@ import polars as pl
 from attrs import field, frozen
 
 from foldwise.core.errors import SpecError
-from foldwise.core.frames import column_of
+from foldwise.core.frames import column_of, positions
 from foldwise.core.modes import Task
 from foldwise.core.seeds import derive_seed
 from foldwise.core.table import Table
@@ -16,6 +16,8 @@ from foldwise.core.values import Array, Floats, Ints
 
 PREDICTOR, OUTCOME, GROUP, TIME, WEIGHTS = "predictor", "outcome", "group", "time", "case_weights"
 _BY_ROW = ("origin", "weights", "groups", "time", "partner")
+# A predictor that feature selection left out. No step sees it, and new data does not need it.
+UNSELECTED = "unselected"
 
 
 @frozen
@@ -89,7 +91,7 @@ class Rows:
 
     def original(self, name: str, where: str) -> pl.Series:
         """A column of the user's frame for these rows, whether or not the recipe uses it."""
-        return column_of(self.source, name, where).gather(self.origin)
+        return column_of(self.source, name, where)[positions(self.origin)]
 
     def seed_for(self, *purpose: str | int) -> int:
         return derive_seed(self.seed, self.stream, *purpose)

@@ -29,7 +29,8 @@ class Table:
     """Named columns, never changed in place.
 
     Numbers are arrays with NaN for missing (dummies may be int8, so read them with `numbers` or
-    `matrix`), levels are `Nominal`, and anything else, such as a date, stays a polars Series.
+    `matrix`), levels are `Nominal`, and anything else, such as a date, stays a polars Series
+    (with no name, since its methods would read one like `^a$` as a pattern).
     `dtypes` remembers which arrays came as integers or booleans.
     """
 
@@ -185,7 +186,7 @@ def read_column(column: pl.Series) -> tuple[Column, pl.DataType | None]:
         return _read_integers(column), pl.Int64()
     if isinstance(dtype, pl.Enum | pl.Categorical | pl.String):
         return Nominal.from_series(column), None
-    return column, None
+    return column.alias(""), None
 
 
 def _read_integers(column: pl.Series) -> Column:
@@ -193,4 +194,4 @@ def _read_integers(column: pl.Series) -> Column:
         return column.to_numpy()
     numbers = column.cast(pl.Float64).to_numpy()
     # Long ids with gaps fit neither kind of array.
-    return column if np.any(np.abs(numbers) > _LARGEST_EXACT_FLOAT) else numbers
+    return column.alias("") if np.any(np.abs(numbers) > _LARGEST_EXACT_FLOAT) else numbers

@@ -1,7 +1,10 @@
 """How many threads an engine may use here. A worker is given its share of the cores."""
 
 import functools
+import importlib
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from typing import Any
 
 THREAD_SHARE: ContextVar[int | None] = ContextVar("thread_share", default=None)
 
@@ -16,3 +19,17 @@ def usable_cores() -> int:
 
 def available_threads() -> int:
     return THREAD_SHARE.get() or usable_cores()
+
+
+@functools.cache
+def _pools(api: str, after: str) -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    importlib.import_module(after)
+    return ThreadpoolController().select(user_api=api)
+
+
+def thread_limit(api: str, threads: int, after: str = "sklearn") -> AbstractContextManager[Any]:
+    """Limit the "blas" or "openmp" libraries that importing the module `after` loads."""
+    limit: AbstractContextManager[Any] = _pools(api, after).limit(limits=threads)
+    return limit

@@ -9,7 +9,7 @@ import polars as pl
 from attrs import evolve
 
 from foldwise.core.errors import SpecError
-from foldwise.core.frames import column_of
+from foldwise.core.frames import column_of, positions
 from foldwise.core.scoring import Scorer, Truth
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats
@@ -101,7 +101,7 @@ def _refuse_unkept(scorer: Scorer) -> NoReturn:
 
 
 def _column(result: Result, rows: pl.Series, name: str, where: str) -> pl.Series:
-    return column_of(result.sourced(where).job.rows.source, name, where).gather(rows)
+    return column_of(result.sourced(where).job.rows.source, name, where)[positions(rows)]
 
 
 def _training_truth(result: Result, id: str | None) -> Array:

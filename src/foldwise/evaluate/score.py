@@ -99,6 +99,9 @@ class _Walk:
         return self.job.training(self.split)
 
     def run(self, plan: Plan) -> None:
+        if not len(self.held_out):
+            self.skip(plan)
+            return
         # A stack, not recursion, so that a stage's table is freed once its last branch has left it.
         state = self.start()
         pending = [(branch, state) for branch in reversed(plan)]
@@ -116,6 +119,13 @@ class _Walk:
                     self.board.flush()
             pending.extend((child, state) for child in reversed(branch.branches))
 
+    def skip(self, plan: Plan) -> None:
+        """A window that falls in a gap holds out no rows, so every metric is undefined there."""
+        scores = np.full(len(self.job.scorers), np.nan)
+        notes = (Note("warning", "the split", "It holds out no rows, so it has no scores."),)
+        for number, _ in (candidate for branch in plan for candidate in branch.candidates()):
+            self.emit(Cell(self.split, number, scores, notes))
+
     def start(self) -> _State:
         new = self.job.rows.for_predicting(self.held_out)
         return _State(Lessons(), self.job.training(self.split), new, ())
@@ -130,14 +140,12 @@ class _Walk:
         )
 
     def advance(self, branch: Branch, state: _State) -> _State:
-        if not len(self.held_out):
-            raise DataError("This split holds out no rows, so there is nothing to score.")
         lessons, training = state.lessons.learn(branch.stage, state.training)
         new = lessons.apply_last(state.new, training)
         return _State(lessons, training, new, state.notes + self.warnings())
 
     def fit_family(self, family: Family, state: _State) -> None:
-        fits, shared = None, state.notes
+        fits = None
         for done, fit in enumerate(family):
             self.begin(f"model {fit.model.label}", functools.partial(candidates_of, family[done:]))
             try:
@@ -148,9 +156,7 @@ class _Walk:
             except Exception as error:
                 self.fit_apart(family[done:], state, error)
                 return
-            # What the first fit warns of is the work that all of them share.
-            notes = shared + self.warnings()
-            shared = shared if done else notes
+            notes = state.notes + self.warnings()
             for candidate in fit.candidates:
                 self.finish(candidate, model, state, notes)
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from attrs import evolve
 
-from foldwise.core.frames import column_of
+from foldwise.core.frames import column_of, positions
 from foldwise.core.scoring import Scorer, Truth
 from foldwise.core.values import Array, Floats, Ints
 from foldwise.evaluate.cells import Cell, Job, Note
@@ -96,7 +96,7 @@ class Scoreboard:
 
     def _column(self, name: str, where: str) -> pl.Series:
         rows = self.job.rows
-        return column_of(rows.source, name, where).gather(rows.origin[self.held_out])
+        return column_of(rows.source, name, where)[positions(rows.origin[self.held_out])]
 
     def _training_truth(self) -> Array:
         return np.asarray(self.everyones[self.job.resamples[self.split].analysis_rows])

@@ -10,7 +10,7 @@ from foldwise.core.errors import DataError, counted, listed, warn
 from foldwise.core.frames import check_columns
 from foldwise.core.nominal import Nominal
 from foldwise.core.protocols import Learned, Stage
-from foldwise.core.rows import GROUP, OUTCOME, PREDICTOR, TIME, Rows
+from foldwise.core.rows import GROUP, OUTCOME, PREDICTOR, TIME, UNSELECTED, Rows
 from foldwise.core.table import Column, Table, read_column
 from foldwise.core.values import Array, Ints
 
@@ -18,7 +18,7 @@ _ROWS_GLANCED_AT = 16
 
 
 def _ordered(roles: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
-    return tuple(roles.items())
+    return tuple((name, role) for name, role in roles.items() if role != UNSELECTED)
 
 
 @frozen

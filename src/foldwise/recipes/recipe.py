@@ -11,7 +11,7 @@ from foldwise.core.errors import ArgumentError, DataError
 from foldwise.core.frames import FrameLike, as_frame, check_columns
 from foldwise.core.generics import tidy
 from foldwise.core.protocols import Stage
-from foldwise.core.rows import OUTCOME, PREDICTOR, Rows
+from foldwise.core.rows import OUTCOME, PREDICTOR, UNSELECTED, Rows
 from foldwise.core.table import Table
 from foldwise.core.tuning import Binder, Spec
 from foldwise.core.verbs import verb
@@ -38,6 +38,7 @@ class Recipe(Spec):
     """Roles and steps. Nothing is learned until `prep`, or until a workflow is fitted.
 
     Without a formula every column is a predictor, but for `outcome` and those in `role_changes`.
+    `kept` are the predictors that feature selection chose, if it has been done.
     """
 
     formula: Formula | None = None
@@ -45,6 +46,7 @@ class Recipe(Spec):
     role_changes: tuple[tuple[Selector, str | None], ...] = ()
     steps: tuple[StepLike, ...] = ()
     schema: tuple[tuple[str, pl.DataType], ...] | None = field(default=None, eq=False)
+    kept: tuple[str, ...] | None = None
 
     advice_when_refused = "Add a model to make a workflow of it, or prep() it before baking."
 
@@ -53,6 +55,10 @@ class Recipe(Spec):
         """Has nothing been said yet of what is predicted? `~ .` says that nothing is."""
         assigned = any(role == OUTCOME for _, role in self.role_changes)
         return self.formula is None and not self.outcome and not assigned
+
+    def mentioned(self) -> list[str]:
+        """The columns that the right side of the formula names."""
+        return self.formula.names() if self.formula else []
 
     def with_steps(self, *steps: StepLike) -> "Recipe":
         joined = tuple(step.at(i) for i, step in enumerate((*self.steps, *steps), 1))
@@ -80,13 +86,19 @@ class Recipe(Spec):
         for selector, role in self.role_changes:
             for name in _chosen(selector, frame, roles):
                 roles[name] = role or "unused"
+        if self.kept is not None:
+            check_columns(frame.columns, self.kept, "The selection of features")
+            predictors = {name for name, role in roles.items() if role == PREDICTOR}
+            roles |= dict.fromkeys(predictors.difference(self.kept), UNSELECTED)
         return roles
 
     def stages(self, columns: Sequence[str]) -> tuple[Stage, ...]:
         """What is learned, in order: the formula's interactions, and then the steps."""
         steps: tuple[Any, ...] = self.steps
         if self.formula and self.formula.has_products():
-            return (Interactions(tuple(self.formula.terms(columns))), *steps)
+            terms = self.formula.terms(columns)
+            terms = [term for term in terms if self.kept is None or set(term) <= set(self.kept)]
+            return (Interactions(tuple(terms)), *steps)
         return steps
 
     def __repr__(self) -> str:
@@ -99,6 +111,7 @@ class Recipe(Spec):
             else call_text("remove_role", [selector])
             for selector, role in self.role_changes
         ]
+        lines += [] if self.kept is None else [f"keep_features({list(self.kept)})"]
         return "\n>> ".join([*lines, *map(repr, self.steps)])
 
 

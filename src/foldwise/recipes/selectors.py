@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 import polars.selectors as cs
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from foldwise.core.display import brief, call_text
 from foldwise.core.errors import ArgumentError
@@ -46,6 +46,10 @@ class Selector(Frozen, ABC):
     @abstractmethod
     def pick(self, rows: Rows) -> list[str]: ...
 
+    def lenient(self) -> "Selector":
+        """The same, but passing over named columns that are not there."""
+        return self
+
     def __and__(self, other: "Term") -> "Selector":
         return _Combined(self, "&", as_selector(other))
 
@@ -83,6 +87,9 @@ class _Names(Selector):
         if self.strict:
             check_columns(rows.table.columns, self.names, "It")
         return [name for name in self.names if name in rows.table]
+
+    def lenient(self) -> Selector:
+        return evolve(self, strict=False)
 
     def __repr__(self) -> str:
         if self.strict and len(self.names) == 1:
@@ -138,6 +145,9 @@ class _Not(Selector):
     def pick(self, rows: Rows) -> list[str]:
         return (all_predictors() - self.inner).pick(rows)
 
+    def lenient(self) -> Selector:
+        return _Not(self.inner.lenient())
+
     def __repr__(self) -> str:
         return f"~{self.inner!r}"
 
@@ -153,6 +163,9 @@ class _Combined(Selector):
         if self.sign == "|":
             return list(dict.fromkeys([*left, *right]))
         return [name for name in left if (name in right) == (self.sign == "&")]
+
+    def lenient(self) -> Selector:
+        return _Combined(self.left.lenient(), self.sign, self.right.lenient())
 
     def __repr__(self) -> str:
         return f"({self.left!r} {self.sign} {self.right!r})"

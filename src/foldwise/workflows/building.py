@@ -15,6 +15,7 @@ from foldwise.core.tuning import Parameter, Spec
 from foldwise.core.verbs import Dispatcher, Pipe, Subject, instance_of, verb
 from foldwise.recipes.prepped import PreppedRecipe
 from foldwise.recipes.recipe import Recipe, recipe
+from foldwise.workflows.subsets import FEATURES, on_subset
 from foldwise.workflows.weights import CaseWeights
 from foldwise.workflows.workflow import Workflow, workflows_in
 
@@ -186,7 +187,7 @@ def _chosen_values(spec: Spec, given: FrameLike | Mapping[str, Any]) -> dict[str
     parameters = {parameter.name: parameter for parameter in parameters_of(spec)}
     if isinstance(given, Mapping):
         values = dict(given)
-        known = [*parameters, STOPPED_ROUND.lstrip(".")]
+        known = [*parameters, STOPPED_ROUND.lstrip("."), FEATURES, f"n_{FEATURES}"]
         if unknown := [name for name in values if name not in known and name[:1] != "."]:
             raise ArgumentError(
                 f"Nothing here is marked tune() under the name {unknown[0]!r}. "
@@ -216,10 +217,21 @@ def _as_listed(parameter: Parameter, value: Any) -> Any:
     return next((option for option in listed_values if shown_value(option) == value), value)
 
 
+def _on_features(spec: Any, features: Any) -> Workflow:
+    if not isinstance(spec, Workflow) or not isinstance(features, list | tuple):
+        raise ArgumentError(
+            "`features` is a list of predictors, as select_features() finds, which only "
+            "finalize_workflow() can apply."
+        )
+    return on_subset(spec, features)
+
+
 def _finalized(spec: Any, parameters: FrameLike | Mapping[str, Any]) -> Any:
     named = with_unique_names(spec)
     values = _chosen_values(named, parameters)
     final = with_values(named, values)
+    if FEATURES in values and FEATURES not in (p.name for p in parameters_of(named)):
+        final = _on_features(final, values[FEATURES])
     return final.settled(values) if isinstance(final, Model) else final
 
 

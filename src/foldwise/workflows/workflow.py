@@ -8,6 +8,7 @@ from attrs import evolve, field, frozen
 
 from foldwise.core.display import call_text
 from foldwise.core.errors import SpecError, listed
+from foldwise.core.frames import check_columns
 from foldwise.core.protocols import Adjustment, Model, Needs, Predictor, Stage
 from foldwise.core.rows import GROUP, OUTCOME, PREDICTOR, TIME, Rows
 from foldwise.core.tuning import Binder
@@ -20,8 +21,6 @@ from foldwise.workflows.stages import AnnounceNeeds, ModelInput, RolesWithHoldou
 from foldwise.workflows.weights import CaseWeights
 
 __all__ = ["Workflow"]
-
-_UNUSED = "unused"
 
 
 @frozen(repr=False)
@@ -93,28 +92,26 @@ class Workflow(Model):
         if not self.recipe.awaits_outcome:
             return self.recipe.roles(frame)
         inner = _roles_of_members(self.model, frame)
-        if inner is None or not (self.recipe.steps or self.recipe.role_changes):
+        if inner is None or not (self.recipe.steps or self.recipe.role_changes or self.recipe.kept):
             return inner
         outcomes = tuple(name for name, role in inner.items() if role == OUTCOME)
         return evolve(self.recipe, outcome=outcomes).roles(frame)
 
     def _without_weights(self, frame: pl.DataFrame, column: str) -> pl.DataFrame:
         """Weights are no predictor, unless the formula names them."""
-        if self.recipe.formula and column in self.recipe.formula.names():
+        if column in self.recipe.mentioned():
             return frame
         return frame[[name for name in frame.columns if name != column]]
 
     def roles_within(self, rows: Rows) -> dict[str, str]:
         """Roles among rows that have some already. What is no predictor there is none here."""
         recipe = self.recipe
-        if recipe.formula is None and not recipe.role_changes:
+        if recipe.formula is None and not recipe.role_changes and recipe.kept is None:
             roles = dict.fromkeys(rows.table.columns, PREDICTOR)
         else:
-            schema = rows.table.cached("schema", lambda: rows.table.take(slice(0)).to_frame())
-            roles = recipe.roles(_with_weights_column(schema, self.weights))
-        if self.weights and self.weights.column not in (
-            recipe.formula.names() if recipe.formula else ()
-        ):
+            roles = recipe.roles(_schema(rows, recipe.mentioned()))
+            check_columns(rows.table.columns, roles, "The recipe")
+        if self.weights and self.weights.column not in recipe.mentioned():
             roles.pop(self.weights.column, None)
         own = tuple(name for name, role in roles.items() if role == OUTCOME) or recipe.outcome
         if own and own != rows.task.outcomes:
@@ -125,7 +122,7 @@ class Workflow(Model):
         inherited = {
             n: r for n, r in rows.roles.items() if roles.get(n) == PREDICTOR or r == OUTCOME
         }
-        return {n: r for n, r in (roles | inherited).items() if n in rows.table}
+        return roles | inherited
 
     def stages(self, roles: dict[str, str]) -> tuple[Stage, ...]:
         """Everything that is learned before the model, in order."""
@@ -133,8 +130,7 @@ class Workflow(Model):
         stages: list[Stage] = [
             RolesWithHoldout(Roles(roles), needs.holdout) if needs.holdout else Roles(roles)
         ]
-        mentioned = self.recipe.formula.names() if self.recipe.formula else []
-        for stage in self.recipe.stages(list(dict.fromkeys([*roles, *mentioned]))):
+        for stage in self.recipe.stages(list(dict.fromkeys([*roles, *self.recipe.mentioned()]))):
             if getattr(stage, "operation", None) == "robustify":
                 stages.append(AnnounceNeeds(needs))
             stages.append(stage)
@@ -186,10 +182,11 @@ class Workflow(Model):
         return "\n>> ".join(parts) or "workflow()"
 
 
-def _with_weights_column(schema: pl.DataFrame, weights: CaseWeights | None) -> pl.DataFrame:
-    if weights is None or weights.column in schema.columns:
-        return schema
-    return schema.with_columns(pl.Series(weights.column, [], pl.Float64))
+def _schema(rows: Rows, mentioned: list[str]) -> pl.DataFrame:
+    """The table's columns without rows, and those that a formula names only to leave them out."""
+    schema = rows.table.cached("schema", lambda: rows.table.take(slice(0)).to_frame())
+    left_out = [name for name in dict.fromkeys(mentioned) if name not in rows.table]
+    return schema.hstack([pl.Series(name, [], pl.Float64) for name in left_out])
 
 
 def workflows_in(model: Model) -> list[Workflow]:
@@ -205,7 +202,6 @@ def _roles_of_members(model: Model, frame: pl.DataFrame) -> dict[str, str] | Non
     each = [roles for member in members if (roles := member.roles(frame)) is not None]
     if not each:
         return None
-    formulas = [member.recipe.formula for member in members if member.recipe.formula]
     merged: dict[str, str] = {}
     for name, role in (pair for roles in each for pair in roles.items()):
         earlier = merged.setdefault(name, role)
@@ -215,7 +211,4 @@ def _roles_of_members(model: Model, frame: pl.DataFrame) -> dict[str, str] | Non
                 "another. Give it the same role in all of them."
             )
         merged[name] = PREDICTOR if role == PREDICTOR else earlier
-    spare = {
-        name: _UNUSED for formula in formulas for name in formula.names() if name not in merged
-    }
-    return merged | spare
+    return merged
