@@ -125,13 +125,8 @@ class Gaussian:
     def minimise(self, lasso: Floats, ridge: Floats, start: Floats) -> tuple[Floats, bool]:
         if not self.target.any():
             return start, True
-        trace = np.maximum(_trace(1e-4 * _weakest(lasso)) - ridge, 0)
-        problem = Quadratic(self.curvature, self.target, lasso, ridge + trace)
-        found, reached = problem.minimise(start)
-        if not reached or not trace.any():
-            return found, reached
-        # Shrinking towards the first answer, and not towards 0, takes out the trace's bias.
-        return evolve(problem, target=self.target + trace * found).minimise(found)
+        ridge = np.maximum(ridge, _trace(1e-4 * _weakest(lasso)))
+        return Quadratic(self.curvature, self.target, lasso, ridge).minimise(start)
 
     def coefficients(self, found: Floats) -> Floats:
         return self.scaling.undo(self.centre, found[None] * self.unit)
