@@ -11,6 +11,7 @@ from foldwise.core.values import Floats
 from foldwise.models.engines.curvature import Curvature
 
 _ROUNDING = 2e-15
+_NEGLIGIBLE = 1e-10
 _FEWEST_ENTRANTS = 16
 _ROUNDS_PER_COEFFICIENT = 50
 
@@ -34,9 +35,12 @@ class Quadratic:
         for _ in range(_ROUNDS_PER_COEFFICIENT * len(b)):
             entrants = self._entrants(b, signs, pull)
             if settled:
-                # Only rounding error can lead back to a face.
-                if not entrants.any() or signs.tobytes() in seen:
+                if not entrants.any():
                     return b, True
+                # Only rounding error can lead back to a face.
+                if signs.tobytes() in seen:
+                    excess = (np.abs(pull) - self.lasso)[entrants != 0].max()
+                    return b, bool(excess < _NEGLIGIBLE * self.curvature.size)
                 seen.add(signs.tobytes())
             signs = signs + entrants
             goal = self._on_face(signs, b)

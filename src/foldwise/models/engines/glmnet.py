@@ -12,10 +12,12 @@ from foldwise.core.checks import NonNegative, checked
 from foldwise.core.errors import ArgumentError, SpecError, counted, listed, suggest, warn
 from foldwise.core.modes import Request
 from foldwise.core.table import Table
+from foldwise.core.threads import thread_limit
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Array, Floats, read_only
 from foldwise.models.engine import Design, EngineFit, Settings
 from foldwise.models.engines.coefficients import NUMBERS, linear_scores, term_table
+from foldwise.models.engines.common import threads_for
 from foldwise.models.engines.elastic_net import Gaussian, Generalised, Problem
 from foldwise.models.engines.likelihoods import Likelihood, Response, binomial, multinomial, poisson
 from foldwise.models.engines.own_arguments import taking
@@ -23,6 +25,8 @@ from foldwise.models.engines.penalty_path import Path
 from foldwise.models.linear import linear_reg, logistic_reg, multinom_reg, poisson_reg
 
 _WHERE = "The 'glmnet' engine"
+# numpy and scipy each bring a pool of threads, and on short calls the two get in each other's way.
+_WORTH_THREADS = 10**10
 
 
 @frozen(eq=False)
@@ -109,10 +113,12 @@ def _fit(
     design: Design,
     candidates: Sequence[Settings],
 ) -> Iterator[EngineFit]:
-    problem, response = pose(design)
     wanted = [(c["penalty"], 1.0 if c["mixture"] is None else c["mixture"]) for c in candidates]
-    answers = _path(problem, design, candidates[0].engine_args).solve(wanted)
     names, classes = design.x.names, tuple(map(str, design.classes))
+    threads = threads_for(design.x.height * len(names) ** 2, _WORTH_THREADS)
+    with thread_limit("blas", threads, after="scipy.linalg"):
+        problem, response = pose(design)
+        answers = _path(problem, design, candidates[0].engine_args).solve(wanted)
     for penalty, mixture in wanted:
         coefficients, reached = answers[penalty, mixture]
         if not reached:
@@ -125,7 +131,7 @@ def _fit(
 
 
 for _model, _mode, _pose in (
-    (linear_reg, "regression", partial(_gaussian)),
+    (linear_reg, "regression", _gaussian),
     (logistic_reg, "classification", partial(_generalised, binomial)),
     (multinom_reg, "classification", partial(_generalised, multinomial)),
     (poisson_reg, "regression", partial(_generalised, poisson)),
