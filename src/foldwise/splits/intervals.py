@@ -9,7 +9,7 @@ import polars as pl
 
 from foldwise.core.checks import OpenProportion
 from foldwise.core.errors import ArgumentError, DataError, counted, listed, warn
-from foldwise.core.frames import as_frame, check_columns, column_of, is_frame
+from foldwise.core.frames import as_frame, check_columns, is_frame
 from foldwise.core.values import Floats
 from foldwise.core.verbs import FRAME, verb
 from foldwise.splits.folds import rows_by_fold
@@ -30,7 +30,7 @@ def _statistic_names(results: pl.DataFrame, statistics: Statistics, where: str) 
     numeric = [name for name, dtype in results.schema.items() if dtype.is_numeric()]
     names = [statistics] if isinstance(statistics, str) else list(statistics or ())
     check_columns(results.columns, ["id", *names], where)
-    usual = [name for name in ("estimate", ".estimate") if name in numeric][:1]
+    usual: list[str] = [name for name in ("estimate", ".estimate") if name in numeric][:1]
     plain = [n for n in numeric if n[:1] != "." and n not in ("id", *_STANDARD_ERRORS)]
     names = names or usual or plain
     if not names or not set(names) <= set(numeric):
@@ -58,7 +58,7 @@ def _long(results: pl.DataFrame, statistics: Statistics, where: str) -> pl.DataF
     ]
 
     def part(name: str) -> pl.DataFrame:
-        estimate = column_of(results, name, where).cast(pl.Float64).alias("estimate")
+        estimate = results.get_column(name).alias("estimate").cast(pl.Float64).fill_nan(None)
         frame = pl.DataFrame([*keys, estimate, *errors[:1]])
         return frame if "term" in frame.columns else frame.with_columns(term=pl.lit(name))
 

@@ -44,7 +44,7 @@ def label_codes(column: pl.Series) -> Ints:
         ranks = dense_ranks(column)
     first = np.full(ranks.max(initial=0) + 1, len(ranks))
     np.minimum.at(first, ranks, np.arange(len(ranks)))
-    return np.argsort(np.argsort(first)).take(ranks)
+    return np.asarray(np.argsort(np.argsort(first))[ranks])
 
 
 def stratum_codes(column: pl.Series, breaks: int, pool: float) -> Ints:
