@@ -22,6 +22,7 @@ Key = tuple[Any, ...]
 
 _ENOUGH_RESAMPLES = 1000
 _NOT_BOOTSTRAPS = r"^(Repeat\d+_\w+|Fold\d+|Slice\d+)$"
+_ESTIMATES: tuple[str, ...] = ("estimate", ".estimate")
 _STANDARD_ERRORS = ("std_error", "std.error", "std_err", "std.err")
 _NORMAL = NormalDist()
 
@@ -30,7 +31,7 @@ def _statistic_names(results: pl.DataFrame, statistics: Statistics, where: str) 
     numeric = [name for name, dtype in results.schema.items() if dtype.is_numeric()]
     names = [statistics] if isinstance(statistics, str) else list(statistics or ())
     check_columns(results.columns, ["id", *names], where)
-    usual: list[str] = [name for name in ("estimate", ".estimate") if name in numeric][:1]
+    usual = [name for name in _ESTIMATES if name in numeric][:1]
     plain = [n for n in numeric if n[:1] != "." and n not in ("id", *_STANDARD_ERRORS)]
     names = names or usual or plain
     if not names or not set(names) <= set(numeric):
