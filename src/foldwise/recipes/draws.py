@@ -1,6 +1,7 @@
 """Random numbers that belong to a row, so that its prediction does not depend on its batch."""
 
 import zlib
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -62,7 +63,7 @@ class Dice:
     def of(cls, train: Training) -> "Dice":
         return cls(train.rows.seed_for(train.label), tuple(sorted(train.rows.predictors)))
 
-    def roll(self, table: Table, wanted: dict[str, Ints]) -> dict[str, Floats]:
+    def roll(self, table: Table, wanted: Mapping[str, Ints]) -> dict[str, Floats]:
         """For each column, a number in [0, 1) for each of the rows wanted."""
         needed = np.zeros(table.height, bool)
         for rows in wanted.values():

@@ -60,7 +60,7 @@ def _forward(curve: Curve, name: str, is_outcome: bool, x: Floats) -> Floats:
 def _inverse(curve: Curve, name: str, y: Floats) -> Floats:
     with np.errstate(all="ignore"):
         x = curve.inverse(y)
-    if lost := np.count_nonzero(np.isinf(x) & np.isfinite(y)):
+    if lost := int(np.count_nonzero(np.isinf(x) & np.isfinite(y))):
         warn(
             f"{counted(lost, 'prediction')} lay beyond what any finite {name!r} is transformed "
             "to, and became infinite. Try a milder transformation of the outcome."

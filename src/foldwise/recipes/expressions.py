@@ -36,6 +36,12 @@ def _selected(selectors: list[pl.Expr], frame: pl.DataFrame) -> list[list[str]]:
     return [frame.clear().select(selector).columns for selector in selectors]
 
 
+def _schema(table: Table, names: tuple[str, ...]) -> Schema:
+    """Only an integer or boolean column has a type that depends on its rows."""
+    empty = table.select(names).take(slice(0))
+    return {name: (table if name in table.dtypes else empty).series(name).dtype for name in names}
+
+
 @frozen(eq=False)
 class Inputs:
     """The columns that an expression reads, with their training types.
@@ -51,11 +57,14 @@ class Inputs:
         names = [node.meta.output_name() for node in _references(expr) if node.meta.is_column()]
         check_columns(table.columns, names, "It")
         if selectors := _selectors(expr):
-            whole = table.to_frame()
+            whole = pl.DataFrame(schema=dict(_schema(table, table.names)))
             names += [name for found in _selected(selectors, whole) for name in found]
             return cls(tuple(dict.fromkeys(names)), whole.schema)
-        unique = tuple(dict.fromkeys(names))
-        return cls(unique, table.to_frame(unique).schema)
+        return cls.named(tuple(dict.fromkeys(names)), table)
+
+    @classmethod
+    def named(cls, names: tuple[str, ...], table: Table) -> "Inputs":
+        return cls(names, _schema(table, names))
 
     def frame(self, table: Table) -> pl.DataFrame:
         columns = [

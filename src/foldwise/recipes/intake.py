@@ -106,9 +106,10 @@ class Blueprint(Learned):
         """For the columns that a step made of the training rows, with polars or a user's code."""
         return cls(table.take(np.empty(0, np.int64)), {})
 
-    def conformed(self, frame: pl.DataFrame) -> Table:
+    def conformed(self, made: Table) -> Table:
         """What the same step made of new rows, with the training columns, types and levels."""
-        return self.apply(self.read(frame, "It"))
+        alike = (type(made.columns.get(n)) is type(c) for n, c in self.template.columns.items())
+        return self.apply(made if all(alike) else self.read(made.to_frame(), "It"))
 
     def read(self, frame: pl.DataFrame, where: str, *, outcomes: bool = False) -> Table:
         """New data by name. Only predictors must be there; outcomes are read only if asked for."""

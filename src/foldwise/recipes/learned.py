@@ -81,13 +81,16 @@ class Derived(Learned):
     about: Mapping[str, Any] | None = None
 
     def apply(self, table: Table) -> Table:
-        columns, dtypes = [], {}
         with np.errstate(all="ignore"):
-            for name, column in self.make(table):
-                if isinstance(column, pl.Series):
-                    column, dtype = read_column(column)
-                    dtypes.update({name: dtype} if dtype else {})
-                columns.append((name, column))
+            return self.placed(table, self.make(table))
+
+    def placed(self, table: Table, made: Made) -> Table:
+        columns, dtypes = [], {}
+        for name, column in made:
+            if isinstance(column, pl.Series):
+                column, dtype = read_column(column)
+                dtypes.update({name: dtype} if dtype else {})
+            columns.append((name, column))
         grown = spent(table, self.terms, self.keep).append(columns, "It")
         if not self.keep and any(name in grown for name in self.terms):
             kept = (name for name in table.columns if name in grown)

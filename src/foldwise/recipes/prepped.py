@@ -1,7 +1,7 @@
 """Prepped recipes: `prep`, `bake`, `invert` and `tidy`."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -214,14 +214,23 @@ def invert(prepped: PreppedRecipe, predictions: FrameLike | Sequence[float] | Ar
 
 @tidy.register(PreppedRecipe)
 def _tidy(
-    prepped: PreppedRecipe, number: int | None = None, *, id: str | None = None
+    prepped: PreppedRecipe,
+    number: int | None = None,
+    *,
+    id: str | None = None,
+    type: Literal["coef", "variance"] = "coef",
 ) -> pl.DataFrame:
     if number is None and id is None:
         return steps_frame(prepped.recipe).with_columns(trained=True)
     steps = [(s, learned) for s, learned in prepped.lessons.pairs if isinstance(s, Step)]
     for step, learned in steps:
         if step.number == number or step.id == id:
-            return learned.tidy().with_columns(id=pl.lit(step.id))
+            describe = learned.tidy if type == "coef" else getattr(learned, "tidy_variance", None)
+            if describe is None:
+                raise ArgumentError(
+                    f"tidy() has variances for components, but not for {step.label}."
+                )
+            return describe().with_columns(id=pl.lit(step.id))
     raise ArgumentError(
         f"tidy() found no step {id if number is None else number!r}. Steps are numbered from 1, "
         f"and have ids. {suggest(id, (step.id for step, _ in steps))}"

@@ -26,6 +26,12 @@ STEPS: dict[str, "StepVerb"] = {}
 Lesson = Learned | tuple[Learned, Rows]
 
 
+def with_rows(lesson: Lesson, rows: Rows) -> tuple[Learned, Rows]:
+    if isinstance(lesson, Learned):
+        return lesson, rows.with_table(lesson.apply(rows.table))
+    return lesson
+
+
 class StepVerb(Dispatcher):
     """The verb that adds a step to a recipe. It takes the definition's arguments, and `id=`."""
 
@@ -48,8 +54,8 @@ class StepVerb(Dispatcher):
         subject = inspect.Parameter("recipe", inspect.Parameter.POSITIONAL_ONLY, annotation=Recipe)
         self.__signature__ = inspect.Signature([subject, *own], return_annotation=Recipe)
         self.register(instance_of(Recipe))(self._add)
-        if self.__module__.startswith("foldwise.") and self.__name__.startswith("step_"):
-            STEPS.setdefault(self.__name__, self)
+        if inspect.isfunction(learn):
+            STEPS[self.__name__] = self
 
     def _add(self, recipe: Recipe, /, *args: Any, **kwargs: Any) -> Recipe:
         return recipe.with_steps(self.make(args, kwargs))
@@ -141,9 +147,7 @@ class Step(Stage, Spec):
     def learn(self, rows: Rows) -> tuple[Learned, Rows]:
         with located(self.label):
             lesson = self.verb.learn(Training(rows, self.label), *snapshot(self.terms), **self.args)
-            if isinstance(lesson, Learned):
-                lesson = lesson, rows.with_table(lesson.apply(rows.table))
-            learned, after = lesson
+            learned, after = with_rows(lesson, rows)
             _check_outcome_kept(rows, learned, after)
             if rows.height and not after.height:
                 raise DataError("It left no training rows.")

@@ -7,7 +7,7 @@ import numpy as np
 from attrs import frozen
 
 from foldwise.core.encoding import as_nominal
-from foldwise.core.errors import DataError, SpecError, listed
+from foldwise.core.errors import DataError, SpecError, counted, listed
 from foldwise.core.nominal import Nominal
 from foldwise.core.rows import OUTCOME, Rows
 from foldwise.core.table import Kind, Table
@@ -71,6 +71,10 @@ class Training:
         """Columns of levels, booleans or numbers."""
         return self._well_read(self.select(terms, "nominal", "logical", "numeric"))
 
+    def levelled(self, terms: object) -> tuple[str, ...]:
+        """Nominal columns, and booleans, which have the levels "false" and "true"."""
+        return self._well_read(self.select(terms, "nominal", "logical"))
+
     def _well_read(self, names: tuple[str, ...]) -> tuple[str, ...]:
         for name in names:
             if isinstance(column := self.table[name], Nominal):
@@ -80,7 +84,10 @@ class Training:
     def outcome_among(self, names: tuple[str, ...]) -> str | None:
         """The outcome, if it is among the columns to be changed. It must be a measurement."""
         outcome = next((name for name in names if self.rows.roles.get(name) == OUTCOME), None)
-        if outcome and (self.table.kind(outcome) != "numeric" or len(self.outcomes) > 1):
+        task = self.rows.known_task
+        # Without a model the mode is only a guess.
+        classes = self.rows.needs is not None and task is not None and bool(task.levels)
+        if outcome and (classes or self.table.kind(outcome) != "numeric" or len(self.outcomes) > 1):
             raise SpecError(
                 f"It was given the outcome {outcome!r}, but only the outcome of a regression can "
                 "be changed and changed back. Leave it out."
@@ -119,6 +126,25 @@ class Training:
             if np.any(x % 1 > 0) or (measured and len(np.unique(x)) > _MOST_CLASSES):
                 raise SpecError(f"It needs classes, but {name!r} is a measurement.")
         return as_nominal(self.table, name)
+
+    def targets(self, name: str) -> tuple[tuple[str, ...], Floats]:
+        """A column to learn from, as (targets, rows): itself, or an indicator for each class."""
+        task = self.rows.known_task
+        # Two numbers, as classes or not, carry the same information.
+        classes = task is not None and task.outcomes == (name,) and len(task.levels) > 2
+        if self.table.kind(name) == "numeric" and not classes:
+            return (), self.table.numbers(name)[None]
+        column = as_nominal(self.table, name)
+        return column.levels, (np.arange(len(column.levels))[:, None] == column.codes) * 1.0
+
+    def check_complete(self, name: str) -> None:
+        if count := np.count_nonzero(self.table.missing(name)):
+            raise DataError(f"It needs {name!r}, which is missing in {counted(int(count), 'row')}.")
+
+    def has_distinct(self, name: str, count: int) -> bool:
+        """Has a numeric column so many different values? Its first rows usually settle that."""
+        x = self.table.numbers(name)
+        return any(len(np.unique(part[part == part])) >= count for part in (x[: 20 * count], x))
 
     def matrix(self, names: tuple[str, ...], *, missing: bool = True) -> Floats:
         """The columns as a new matrix. Infinite values, which spoil any statistic, are refused,

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from foldwise.core.checks import Count, Positive, checked
 from foldwise.core.errors import ArgumentError, DataError, SpecError
@@ -32,6 +33,7 @@ __all__ = [
 ]
 
 _EARTH_RADIUS = 6_371_000
+_TICKS = {"day": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def _check_factors(*terms: Term, **given: object) -> None:
@@ -174,21 +176,20 @@ def _each(given: object, kind: object, where: str, name: str) -> list[float]:
     return list(dict.fromkeys(checked(value, kind, where, name) for value in values))
 
 
-def _as_number(table: Table, name: str) -> Floats:
+def as_number(table: Table, name: str) -> Floats:
     """As in R, a date counts days and a moment counts seconds, both from 1970."""
     if table.kind(name) != "date":
         return table.numbers(name)
     column = table.series(name)
-    if unit := getattr(column.dtype, "time_unit", None):
-        return column.to_physical().to_numpy() / {"ms": 1e3, "us": 1e6, "ns": 1e9}[unit]
-    return column.to_physical().to_numpy() / (1e9 if str(column.dtype) == "Time" else 1.0)
+    unit = getattr(column.dtype, "time_unit", "ns" if column.dtype == pl.Time else "day")
+    return np.asarray(column.to_physical().to_numpy() / _TICKS[unit])
 
 
 def _waves(
     names: Sequence[str], frequencies: Sequence[float], cycle: float, start: float, table: Table
 ) -> Made:
     for name in names:
-        x = _as_number(table, name)
+        x = as_number(table, name)
         angle = (x - start) * (2 * np.pi / cycle)
         for wave in (np.sin, np.cos):
             for i, frequency in enumerate(frequencies, 1):

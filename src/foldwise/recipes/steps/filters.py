@@ -25,11 +25,11 @@ _DEPENDENT = 1e-7
 def varies(column: Column) -> bool:
     """Has it two different values that are not missing?"""
     if isinstance(column, Nominal):
-        return np.count_nonzero(column.counts()) > 1
+        return bool(np.count_nonzero(column.counts()) > 1)
     if not isinstance(column, np.ndarray):
         return column.drop_nulls().n_unique() > 1
     if column.dtype.kind != "f":
-        return column.argmax() != column.argmin()
+        return bool(column.argmax() != column.argmin())
     first, last = column[0], column[-1]
     return bool(first < last or first > last or np.fmin.reduce(column) < np.fmax.reduce(column))
 
@@ -145,7 +145,7 @@ def _correlations(train: Training, names: tuple[str, ...], use: str, method: str
     with np.errstate(invalid="ignore", divide="ignore"):
         found = _pearson(x) if method == "pearson" else _rank_correlations(x, method)
     np.fill_diagonal(found, 1)
-    return np.minimum(np.nan_to_num(np.abs(found)), 1)
+    return np.asarray(np.nan_to_num(np.abs(found)).clip(0, 1))
 
 
 @step(threshold=Tune(0.0, 1.0, simpler="low"))

@@ -8,30 +8,49 @@ import numpy as np
 import polars as pl
 from attrs import evolve, frozen
 
-from foldwise.core.checks import Within
+from foldwise.core.checks import NonNegative, Within
 from foldwise.core.errors import DataError, listed, warn
 from foldwise.core.nominal import MISSING, Nominal
 from foldwise.core.protocols import Learned
 from foldwise.core.table import Column, Table
 from foldwise.core.tuning import Tune
-from foldwise.core.values import Floats
+from foldwise.core.values import Array, Floats, Ints
 from foldwise.recipes.learned import terms_frame
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
 
-__all__ = ["step_impute_mean", "step_impute_median", "step_impute_mode"]
+__all__ = [
+    "step_impute_constant",
+    "step_impute_mean",
+    "step_impute_median",
+    "step_impute_mode",
+    "step_impute_oor",
+]
 
 UNKNOWN = "unknown"
 
 
 @frozen(eq=False)
 class Filled(Learned):
+    """A level that is `set_aside` is known to later steps even if no training row needed it."""
+
     values: Mapping[str, float | str]
+    set_aside: bool = False
 
     def apply(self, table: Table) -> Table:
-        filled = {name: _filled(table, name, value) for name, value in self.values.items()}
+        filled = {name: self._filled(table, name, value) for name, value in self.values.items()}
         return table.replace(filled, same_types=True)
+
+    def _filled(self, table: Table, name: str, value: float | str) -> Column:
+        if not isinstance(value, str):
+            return filled_at(table, name, np.flatnonzero(table.missing(name)), value)
+        column = table.nominal(name)
+        levels = column.levels if value in column.levels else (*column.levels, value)
+        codes = np.where(column.codes == MISSING, levels.index(value), column.codes)
+        if not self.set_aside:
+            return evolve(column, codes=codes, levels=levels)
+        return Nominal(codes, levels, True, (*column.reserved, value))
 
     def tidy(self) -> pl.DataFrame:
         values = list(self.values.values())
@@ -40,23 +59,19 @@ class Filled(Learned):
         return terms_frame(self.values, value=pl.Series(values, dtype=pl.Float64))
 
 
-def _filled(table: Table, name: str, value: Any) -> Column:
-    column = table[name]
-    if isinstance(value, str):
-        return with_level(table.nominal(name), value)
-    gaps = np.flatnonzero(table.missing(name))
-    if not len(gaps):
-        return column
-    filled = np.array(column, dtype=np.float64)
-    filled[gaps] = value
+def filled_at(table: Table, name: str, rows: Ints, values: float | Array | Nominal) -> Column:
+    """A column with other values in some rows."""
+    if isinstance(values, Nominal):
+        column = table.nominal(name)
+        levels = tuple(dict.fromkeys(column.levels + values.levels))
+        codes = column.codes.copy()
+        codes[rows] = values.codes_for(levels)
+        return evolve(column, codes=codes, levels=levels)
+    if not len(rows):
+        return table[name]
+    filled = np.array(table[name], dtype=np.float64)
+    filled[rows] = values
     return filled
-
-
-def with_level(column: Nominal, level: str) -> Nominal:
-    """Missing values as `level`."""
-    levels = column.levels if level in column.levels else (*column.levels, level)
-    codes = np.where(column.codes == MISSING, levels.index(level), column.codes)
-    return evolve(column, codes=codes, levels=levels)
 
 
 def observed(train: Training, name: str) -> Floats:
@@ -81,7 +96,7 @@ def fill_by(train: Training, names: tuple[str, ...], statistic: Callable[[Floats
         column = train.table[name]
         if isinstance(column, Nominal):
             counts = column.counts()
-            found = counts.any()
+            found = bool(counts.any())
             values[name] = column.levels[int(counts.argmax())] if found else UNKNOWN
         else:
             found = len(x := observed(train, name)) > 0
@@ -151,3 +166,52 @@ def step_impute_mode(train: Training, *terms: Term) -> Filled:
     ['a', 'b', 'b', 'b']
     """
     return fill_by(train, train.values(terms), _mode)
+
+
+@step()
+def step_impute_constant(
+    train: Training, *terms: Term, value: bool | float | str | None = None
+) -> Filled:
+    """Fill missing values with `value`: by default 0 for numbers, and the level "unknown".
+
+    >>> data = pl.DataFrame({"x": [5, None], "kind": ["a", None]})
+    >>> (recipe("~ .") >> step_impute_constant("x", "kind") >> prep(data) >> bake(None)).rows()
+    [(5, 'a'), (0, 'unknown')]
+    """
+    values: dict[str, float | str] = {}
+    for name in train.values(terms):
+        kind = train.table.kind(name)
+        if value is not None and isinstance(value, str) != (kind == "nominal"):
+            raise DataError(
+                f"It cannot fill {name!r} ({kind}) with {value!r}. Narrow the selector."
+            )
+        values[name] = (UNKNOWN if kind == "nominal" else 0.0) if value is None else value
+    return Filled(values, set_aside=True)
+
+
+@step()
+def step_impute_oor(
+    train: Training,
+    *terms: Term,
+    min: bool = True,
+    offset: NonNegative = 1,
+    multiplier: NonNegative = 1,
+) -> Filled:
+    """Fill missing values with one that is out of range, which a tree can split off.
+
+    A number is `offset` plus `multiplier` training ranges below the minimum (above the maximum, if
+    not `min`). A nominal column gets the level ".MISSING".
+
+    >>> data = pl.DataFrame({"x": [10, None, 14]})
+    >>> (recipe("~ x") >> step_impute_oor("x") >> prep(data) >> bake(None))["x"].to_list()
+    [10, 5, 14]
+    """
+
+    def beyond(x: Floats) -> float:
+        gap = offset + multiplier * np.ptp(x)
+        return float(x.min() - gap if min else x.max() + gap)
+
+    names = train.values(terms)
+    numeric = tuple(name for name in names if train.table.kind(name) != "nominal")
+    values = dict.fromkeys(names, ".MISSING") | dict(fill_by(train, numeric, beyond).values)
+    return Filled(values, set_aside=True)

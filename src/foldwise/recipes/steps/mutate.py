@@ -34,7 +34,7 @@ class _Assignment:
         frame = self.inputs.frame(table)
         self.inputs.check_same_meaning(self.expr, frame)
         made = _reported(expressions.evaluated(self.expr, frame), table, self.inputs)
-        return table.merge(self.outputs.conformed(made))
+        return table.merge(self.outputs.conformed(Table.from_frame(made)))
 
 
 @frozen(eq=False)

@@ -25,7 +25,7 @@ class _Log(Curve):
 
     def forward(self, x: Floats) -> Floats:
         if self.signed:
-            return np.sign(x) * np.log(np.maximum(np.abs(x), 1)) / self.unit
+            return np.asarray(np.sign(x) * np.log(np.abs(x).clip(1)) / self.unit)
         y = np.log(x + self.offset if self.offset else x)
         return y if self.unit == 1 else np.divide(y, self.unit, out=y)
 

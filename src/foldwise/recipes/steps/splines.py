@@ -1,0 +1,234 @@
+"""Steps that replace a numeric column by a basis of curves."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from foldwise.core.checks import Count
+from foldwise.core.display import numbered
+from foldwise.core.errors import DataError, SpecError
+from foldwise.core.table import Table
+from foldwise.core.tuning import Tune
+from foldwise.core.values import Floats
+from foldwise.recipes.learned import Derived, Made, check_room
+from foldwise.recipes.selectors import Term
+from foldwise.recipes.step import step
+from foldwise.recipes.steps.power import quantiles
+from foldwise.recipes.training import Training
+
+__all__ = ["step_bs", "step_ns", "step_poly", "step_spline_b", "step_spline_natural"]
+
+# Gives an array of (curves, rows).
+Curves = Callable[[Floats], Floats]
+
+
+@frozen(eq=False)
+class Polynomials:
+    """Orthonormal on some points, by the three-term recurrence, without the constant."""
+
+    centres: tuple[float, ...]
+    norms: tuple[float, ...]
+
+    @classmethod
+    def on(cls, x: Floats, degree: int) -> "Polynomials":
+        centres, norms = [], [float(np.sqrt(len(x)))]
+        before, current = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
+        for _ in range(degree):
+            centres.append(float((x * current) @ current))
+            following = (x - centres[-1]) * current - norms[-1] * before
+            norms.append(float(np.linalg.norm(following)))
+            before, current = current, following / norms[-1]
+        return cls(tuple(centres), tuple(norms))
+
+    def __call__(self, x: Floats) -> Floats:
+        made = np.empty((len(self.centres), len(x)))
+        before: Any = 0.0
+        current: Any = 1 / self.norms[0]
+        for row, centre, last, norm in zip(
+            made, self.centres, self.norms, self.norms[1:], strict=False
+        ):
+            np.subtract(x, centre, out=row)
+            row *= current
+            row -= last * before
+            row /= norm
+            before, current = current, row
+        return made
+
+
+@frozen(eq=False)
+class _Splines:
+    """Combinations of B-splines. Natural ones go on in straight lines beyond the outer knots."""
+
+    knots: Floats
+    weights: Floats
+    degree: int
+    natural: bool = False
+
+    def __call__(self, x: Floats) -> Floats:
+        from scipy.interpolate import BSpline
+
+        spline = BSpline.construct_fast(self.knots, self.weights, self.degree)
+        inside = np.clip(x, self.knots[0], self.knots[-1]) if self.natural else x
+        made = spline(inside)
+        if len(beyond := np.flatnonzero(np.abs(x - inside) > 0)):
+            made[beyond] += (x - inside)[beyond, None] * spline(inside[beyond], nu=1)
+        return np.ascontiguousarray(made.T)
+
+
+def _knots(train: Training, name: str, count: int, degree: int) -> Floats:
+    """`count` inner knots at quantiles, between the training range's ends repeated."""
+    low, *inner, high = quantiles(train, name, np.linspace(0, 1, count + 2))
+    if not low < high:
+        raise DataError(f"It needs {name!r} to vary in the training rows. Use step_zv() first.")
+    # As in R, knots that fall on an end move an eighth of the way to the next one.
+    between = [knot for knot in inner if low < knot < high]
+    first, last = min(between, default=high), max(between, default=low)
+    moved = np.sort(np.clip(inner, low + (first - low) / 8, high - (high - last) / 8))
+    return np.concatenate([[low] * (degree + 1), moved, [high] * (degree + 1)])
+
+
+def _b_splines(train: Training, size: int, degree: int, complete: bool, name: str) -> _Splines:
+    if (count := size - degree - complete) < 0:
+        raise SpecError(f"It needs `deg_free` to be at least {degree + complete}, but got {size}.")
+    weights = np.eye(count + degree + 1)[:, 0 if complete else 1 :]
+    return _Splines(_knots(train, name, count, degree), np.ascontiguousarray(weights), degree)
+
+
+def _natural_splines(train: Training, size: int, complete: bool, name: str) -> _Splines:
+    from scipy.interpolate import BSpline
+
+    cubic = _b_splines(train, max(size, 1 + complete) + 2, 3, complete, name)
+    bends = BSpline(cubic.knots, cubic.weights, 3)(cubic.knots[[0, -1]], nu=2)
+    straight = np.linalg.qr(bends.T, mode="complete").Q[:, 2 : 2 + size]
+    return _Splines(cubic.knots, cubic.weights @ straight, 3, natural=True)
+
+
+def _polynomials(train: Training, degree: int, name: str) -> Polynomials:
+    x = train.matrix((name,))[:, 0]
+    x = x[x == x]
+    if not train.has_distinct(name, degree + 1):
+        raise DataError(
+            f"It needs more than `degree` ({degree}) distinct training values, but {name!r} has "
+            f"{len(np.unique(x))}. Lower the degree, or leave the column out."
+        )
+    return Polynomials.on(x, degree)
+
+
+def _expanded(bases: Mapping[str, Curves], suffixes: list[str], table: Table) -> Made:
+    for name, curves in bases.items():
+        x = table.numbers(name)
+        if np.isinf(x).any():
+            raise DataError(
+                f"It cannot take the infinite values in {name!r}. Use step_clip() first."
+            )
+        yield from zip((name + suffix for suffix in suffixes), curves(x), strict=True)
+
+
+def _expansion(
+    train: Training,
+    terms: object,
+    learn: Callable[[str], Curves],
+    suffixes: list[str],
+    keep: bool,
+    **about: Any,
+) -> Derived:
+    names = train.numeric(terms)
+    check_room(train.rows.height, len(names) * len(suffixes))
+    make = functools.partial(_expanded, {name: learn(name) for name in names}, suffixes)
+    return Derived(names, make, keep, about)
+
+
+def _whole(low: int, high: int) -> Tune:
+    return Tune(low, high, whole=True, simpler="low")
+
+
+@step(degree=_whole(1, 3))
+def step_poly(
+    train: Training, *terms: Term, degree: Count = 2, keep_original_cols: bool = False
+) -> Derived:
+    """Replace each column by polynomials that are orthonormal on the training rows.
+
+    >>> (recipe("mpg ~ hp") >> step_poly("hp") >> prep(datasets.mtcars()) >> bake(None)).columns
+    ['mpg', 'hp_poly_1', 'hp_poly_2']
+    """
+    learn = functools.partial(_polynomials, train, degree)
+    suffixes = [f"_poly_{i + 1}" for i in range(degree)]
+    return _expansion(train, terms, learn, suffixes, keep_original_cols, degree=degree)
+
+
+@step(deg_free=_whole(1, 15))
+def step_ns(
+    train: Training, *terms: Term, deg_free: Count = 2, keep_original_cols: bool = False
+) -> Derived:
+    """Replace each column by natural cubic splines, with knots at training quantiles.
+
+    They are straight lines beyond the training range.
+
+    >>> (recipe("mpg ~ hp") >> step_ns("hp") >> prep(datasets.mtcars()) >> bake(None)).columns
+    ['mpg', 'hp_ns_1', 'hp_ns_2']
+    """
+    learn = functools.partial(_natural_splines, train, deg_free, False)
+    return _expansion(train, terms, learn, numbered("_ns_", deg_free), keep_original_cols)
+
+
+@step(deg_free=_whole(3, 15), degree=_whole(1, 2))
+def step_bs(
+    train: Training,
+    *terms: Term,
+    deg_free: Count | None = None,
+    degree: Count = 3,
+    keep_original_cols: bool = False,
+) -> Derived:
+    """Replace each column by B-splines, with knots at training quantiles.
+
+    There are `deg_free` of them, and at least `degree`. Beyond the training range the outer
+    polynomials go on, and can swing far.
+
+    >>> (recipe("mpg ~ hp") >> step_bs("hp") >> prep(datasets.mtcars()) >> bake(None)).columns
+    ['mpg', 'hp_bs_1', 'hp_bs_2', 'hp_bs_3']
+    """
+    size = max(deg_free or 0, degree)
+    learn = functools.partial(_b_splines, train, size, degree, False)
+    return _expansion(train, terms, learn, numbered("_bs_", size), keep_original_cols)
+
+
+@step(deg_free=_whole(4, 15), degree=_whole(1, 3))
+def step_spline_b(
+    train: Training,
+    *terms: Term,
+    deg_free: Count = 10,
+    degree: Count = 3,
+    complete_set: bool = False,
+    keep_original_cols: bool = False,
+) -> Derived:
+    """The basis of `step_bs`, named `<column>_<number>`. A `complete_set` sums to 1.
+
+    >>> rec = recipe("mpg ~ hp") >> step_spline_b("hp", deg_free=3)
+    >>> (rec >> prep(datasets.mtcars()) >> bake(None)).columns
+    ['mpg', 'hp_1', 'hp_2', 'hp_3']
+    """
+    learn = functools.partial(_b_splines, train, deg_free, degree, complete_set)
+    return _expansion(train, terms, learn, numbered("_", deg_free), keep_original_cols)
+
+
+@step(deg_free=_whole(2, 15))
+def step_spline_natural(
+    train: Training,
+    *terms: Term,
+    deg_free: Count = 10,
+    complete_set: bool = False,
+    keep_original_cols: bool = False,
+) -> Derived:
+    """The basis of `step_ns`, named `<column>_<number>`. A `complete_set` spans the intercept too.
+
+    R's step uses another basis of the same curves, so an unpenalised model predicts the same.
+
+    >>> rec = recipe("mpg ~ hp") >> step_spline_natural("hp", deg_free=2)
+    >>> (rec >> prep(datasets.mtcars()) >> bake(None)).columns
+    ['mpg', 'hp_1', 'hp_2']
+    """
+    learn = functools.partial(_natural_splines, train, deg_free, complete_set)
+    return _expansion(train, terms, learn, numbered("_", deg_free), keep_original_cols)
