@@ -177,3 +177,16 @@ def test_own_schemes_stratify_by_class_and_follow_seed_and_purpose():
     assert holdout.sizes == (96, 24) and (holdout.assessment_rows < 5).sum() == 1
     assert folds == internal_splits(rows, Folds(5, "a")) != internal_splits(rows, Folds(5, "b"))
     assert folds != internal_splits(evolve(rows, seed=1), Folds(5, "a"))
+
+
+def test_a_synthetic_row_never_links_the_two_sides():
+    frame = pl.DataFrame(height=20)
+    real = Rows.of(frame, Table({}, 20))
+    rows = real.take(np.r_[:20, :20]).but(partner=np.r_[:20, 1:20, 0])
+    for split in internal_splits(rows, Folds(2, "testing")):
+        learned, held = (
+            {*rows.origin[side], *rows.partner[side]}
+            for side in (split.analysis_rows, split.assessment_rows)
+        )
+        assert learned.isdisjoint(held)
+        assert len(learned | held) == 20

@@ -57,6 +57,8 @@ def internal_splits(rows: Rows, scheme: Scheme) -> Resamples:
     splits = [evolve(split, groups=groups, time=time) for split in made]
     if time is not None:
         splits = [_in_time_order(split, time, rows.groups, scheme) for split in splits]
+    if rows.partner is not None:
+        splits = [_with_both_parents(split, rows.origin, rows.partner) for split in splits]
     usable = tuple(split for split in splits if all(split.sizes))
     if not usable:
         raise DataError(
@@ -64,6 +66,15 @@ def internal_splits(rows: Rows, scheme: Scheme) -> Resamples:
             'with rows on both sides. Use more rows or longer windows, or drop the "group" role.'
         )
     return evolve(made, splits=usable)
+
+
+def _with_both_parents(split: Split, origin: Ints, partner: Ints) -> Split:
+    """A synthetic row stays only on a side that has both of the rows that it was made from."""
+    analysis, assessment = (
+        side[np.isin(partner[side], origin[side])]
+        for side in (split.analysis_rows, split.assessment_rows)
+    )
+    return evolve(split, analysis=analysis, assessment=assessment)
 
 
 def inner_resamples(split: Split, scheme: Scheme) -> Resamples:
