@@ -142,6 +142,9 @@ def _as_columns(values: Any, name: str, where: str) -> list[pl.Series]:
         values = np.array(values, dtype=np.float64)
     if isinstance(values, np.ndarray) and values.ndim == 2:
         return [as_series(column, UNNAMED) for column in values.T]
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        # Nothing keeps or changes it, so it needs no copy.
+        return [pl.Series(name, values)]
     own = getattr(values, "name", None)
     return [as_series(values, name if own in (None, "") else str(own))]
 

@@ -94,7 +94,7 @@ def numbers(column: pl.Series, where: str, advice: str = "") -> Floats:
         raise DataError(
             f"{where} needs numbers in {column.name!r}, but got {column.dtype}. {advice}".strip()
         )
-    return column.cast(pl.Float64).to_numpy()
+    return (column if column.dtype == pl.Float64 else column.cast(pl.Float64)).to_numpy()
 
 
 def _read_numbers(truth: Columns, estimate: Columns, options: Args, where: str) -> Reading:

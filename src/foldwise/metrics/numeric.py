@@ -61,14 +61,16 @@ def _centred(values: Floats, weights: Floats | None) -> Floats:
 
 
 def _variance(truth: Truth) -> Floats:
-    return mean(_centred(truth.values, truth.weights) ** 2, truth.weights)
+    centred = _centred(truth.values, truth.weights)
+    return mean(np.square(centred, out=centred), truth.weights)
 
 
 def _moments(truth: Truth, estimate: Floats) -> tuple[Floats, Floats, Floats]:
     """The two variances and the covariance, each dividing by n."""
     weights = truth.weights
     x, y = _centred(truth.values, weights), _centred(estimate, weights)
-    return mean(x * x, weights), mean(y * y, weights), mean(x * y, weights)
+    covariance = mean(x * y, weights)
+    return mean(np.square(x, out=x), weights), mean(np.square(y, out=y), weights), covariance
 
 
 def _correlation(truth: Truth, estimate: Floats) -> Floats:

@@ -12,7 +12,7 @@ from attrs import frozen
 
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, DataError, counted, listed, warn
-from foldwise.core.frames import check_new_names, column_of
+from foldwise.core.frames import check_columns, check_new_names, column_of
 from foldwise.core.rows import Rows
 from foldwise.core.scoring import Truth
 from foldwise.core.table import Table
@@ -57,7 +57,8 @@ def columns_named(frame: pl.DataFrame, names: Any, where: str) -> list[pl.Series
     if names is None:
         return []
     if isinstance(names, str):
-        return [column_of(frame, names, where)]
+        check_columns(frame.columns, [names], where)
+        return [frame.get_column(names)]
     if isinstance(names, list | tuple):
         return [column for name in names for column in columns_named(frame, name, where)]
     check_names(names, where)
@@ -94,8 +95,9 @@ def take(truth: Truth, index: Ints) -> Truth:
 def groups(columns: Columns) -> tuple[pl.DataFrame, list[Ints]]:
     """The distinct rows of some columns, sorted, and where each occurs. Missing is a value."""
     keys = [f"key{i}" for i in range(len(columns))]
+    clean = (column.fill_nan(None) if column.dtype.is_float() else column for column in columns)
     found = (
-        pl.DataFrame(dict(zip(keys, columns, strict=True)))
+        pl.DataFrame(dict(zip(keys, clean, strict=True)))
         .with_row_index("rows")
         .group_by(keys)
         .agg("rows")
@@ -189,6 +191,12 @@ def _is_prediction(name: str) -> bool:
     return not name or any(word in name.lower() for word in ("pred", "estimate"))
 
 
+def _is_blank(column: pl.Series) -> bool:
+    if column.dtype.is_float() and len(column) and np.isnan(column[0] or 0.0):
+        column = column.fill_nan(None)
+    return column.null_count() == len(column)
+
+
 def read_rows(
     kind: Kind,
     frame: pl.DataFrame,
@@ -199,7 +207,7 @@ def read_rows(
     where: str,
 ) -> Scored:
     """Check and convert the columns, and apply the rule for missing values."""
-    if all(column.null_count() == len(column) for column in truth):
+    if all(map(_is_blank, truth)):
         raise DataError(f"{where} has no rows with a known truth to score.")
     reading = kind.read(truth, estimate, options, where)
     weighing = _read_weights(only(weights, "weights", where), where) if weights else None

@@ -22,7 +22,7 @@ def row_mean(cells: Floats, weights: Floats | None) -> Floats:
     candidates, rows, classes = cells.shape
     flat = cells.reshape(candidates, -1)
     if weights is None:
-        return np.divide(total(flat), rows)
+        return total(flat) / float(rows)
     return total(flat, np.repeat(weights, classes)) / total(weights)
 
 
