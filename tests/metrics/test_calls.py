@@ -116,6 +116,8 @@ def test_odd_column_names_are_literal():
 
     assert values(mae(data, "^a$", "*", by=["é g", "^w$"], case_weights="^w$")) == [1, 2]
     assert roc_curve(data.with_columns(y=pl.Series([0, 1])), "y", "*", by="^w$").height == 4
+    assert values(disparity(mae, by="^a$")(data, "^a$", "*", by="^w$")) == [1]
+    assert values(classification_cost(data, "^a$", "^w$")) == [0.5]
 
 
 @pytest.mark.parametrize("gap", [None, np.nan])

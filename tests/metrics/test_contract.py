@@ -191,6 +191,15 @@ def test_groups_are_scored_as_if_alone(case):
     assert result[".estimate"].to_list() == alone
 
 
+def test_names_that_look_like_patterns_are_literal(case):
+    frame = case.frame()
+    odd = frame.rename({"y": "^y$", "g": "^g$", "w": "*"})
+
+    result = case.metric(odd, "^y$", by="^g$", case_weights="*")
+
+    assert result.rows() == case.metric(frame, "y", by="g", case_weights="w").rows()
+
+
 def test_rows_without_a_truth_are_left_out(case):
     frame = case.frame()
     gappy = frame.with_columns(frame["y"].clone().scatter([0, 1], None))

@@ -9,7 +9,7 @@ import polars as pl
 from attrs import frozen
 
 from foldwise.core.errors import ArgumentError, DataError, listed, warn
-from foldwise.core.frames import as_frame, as_series, is_frame, series_of
+from foldwise.core.frames import as_frame, as_series, is_frame, positions, series_of
 from foldwise.core.modes import Task
 from foldwise.core.scoring import Direction, Measure, Scorer
 from foldwise.core.values import Args, Floats
@@ -126,8 +126,8 @@ def score_table(
         raise DataError(
             f"{where} cannot group by {listed(taken)}, a name in its result. Rename it."
         )
-    owners = [result.group for result in results]
-    return pl.DataFrame([*(key.gather(owners) for key in keys), *columns])
+    owners = positions(np.array([result.group for result in results]))
+    return pl.DataFrame([*(key[owners] for key in keys), *columns])
 
 
 def _as_columns(values: Any, name: str, where: str) -> list[pl.Series]:

@@ -30,12 +30,13 @@ _ROUNDING = 1e-6
 
 def _labels(column: pl.Series, where: str) -> tuple[Table, Levels]:
     """A column of classes as a table with the one column "class", and its levels."""
+    name, column = column.name, column.alias("class")
     values, dtype = read_column(column)
     table = Table({"class": values}, len(column), {} if dtype is None else {"class": dtype})
     fractional = column.dtype.is_float() and (column.floor() != column).any()
     if table.kind("class") in ("date", "other") or fractional:
         raise DataError(
-            f"{where} needs classes (text, booleans or whole numbers) in {column.name!r}, but got "
+            f"{where} needs classes (text, booleans or whole numbers) in {name!r}, but got "
             f"{'fractions' if fractional else column.dtype}. Probabilities go to a metric such as "
             "roc_auc, and measurements to one such as rmse."
         )
@@ -84,7 +85,7 @@ def read_classes(truth: Columns, estimate: Columns, options: Args, where: str) -
     codes = class_codes(predicted_table, "class", levels)
     if (strange := (codes < 0) & ~predicted_table.missing("class")).any():
         raise DataError(
-            f"{where} found {listed(predicted.filter(strange).unique().sort())} in "
+            f"{where} found {listed(sorted(set(predicted.filter(strange))))} in "
             f"{predicted.name!r}, but the classes of {actual.name!r} are {listed(levels)}. "
             "Write both columns with the same labels."
         )

@@ -97,7 +97,7 @@ def _read_either(truth: Columns, estimate: Columns, options: Args, where: str) -
 
 
 def _is_named_for_a_class(truth: Columns, name: str) -> bool:
-    return name.removeprefix(".pred_") in {str(level) for level in truth[0].unique()}
+    return name.removeprefix(".pred_") in {str(level) for level in truth[0].alias("").unique()}
 
 
 _PRICED: dict[str, Any] = {"tidiers": {"costs": _tidy_costs}, "check": _check_classes}

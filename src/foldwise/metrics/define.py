@@ -69,7 +69,7 @@ class Formula:
     estimators: Estimators = STANDARD
     needs_event: bool = False
     tidiers: Mapping[str, Callable[[Any, str], Any]] = field(factory=dict, eq=False)
-    check: Callable[[Task, bool, Args, str], None] | None = None
+    check: Callable[[Task, bool, Args, str], None] | None = field(default=None, eq=False)
 
     def kernel_parameters(self) -> dict[str, Parameter]:
         parameters = inspect.signature(self.kernel).parameters.values()

@@ -1,6 +1,5 @@
 """Metrics for how well scores rank the rows. Any scores will do, not only probabilities."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -73,9 +72,7 @@ def _roc_area(sweep: Sweep) -> Floats:
     return _area(sweep.fp, sweep.tp) / (sweep.tp[:, -1] * sweep.fp[:, -1])
 
 
-def _against_rest(
-    lenient: bool, kernel: Kernel, truth: Truth, estimate: Floats, estimator: str
-) -> Floats:
+def _against_rest(kernel: Kernel, truth: Truth, estimate: Floats, estimator: str) -> Floats:
     def score(level: int, weights: Floats | None) -> Floats:
         return kernel(Sweep.of(truth.values == level, estimate[:, :, level], weights))
 
@@ -86,19 +83,17 @@ def _against_rest(
     if estimator == "hand_till":
         # The mean over pairs of classes is the mean against the rest once all classes weigh alike.
         shares = np.where(sizes > 0, 1 / sizes, 0.0)[truth.values]
-        weights, lenient = shares if weights is None else shares * weights, True
+        weights = shares if weights is None else shares * weights
     scores = np.stack([score(level, weights) for level in range(classes)], axis=-1)
-    return over_classes(scores, sizes, estimator, lenient)
+    return over_classes(scores, sizes, estimator, lenient=estimator == "hand_till")
 
 
-_STRICT = partial(_against_rest, False)
-_AVERAGES = Estimators("binary", "macro", ("binary", "macro", "macro_weighted"), _STRICT)
-_LENIENT_AVERAGES = evolve(_AVERAGES, run=partial(_against_rest, True))
+_AVERAGES = Estimators("binary", "macro", ("binary", "macro", "macro_weighted"), _against_rest)
 _PAIRS = evolve(
     _AVERAGES, multiclass="hand_till", choices=(*_AVERAGES.choices, "hand_till"), weighted="macro"
 )
-_UNIFORM = Estimators("macro", "macro", run=_STRICT)
-_BY_PREVALENCE = Estimators("macro_weighted", "macro_weighted", run=_STRICT)
+_UNIFORM = Estimators("macro", "macro", run=_against_rest)
+_BY_PREVALENCE = Estimators("macro_weighted", "macro_weighted", run=_against_rest)
 
 
 @metric(SCORES, "maximize", _PAIRS)
@@ -134,7 +129,7 @@ def roc_aunp(sweep: Sweep) -> Floats:
     return _roc_area(sweep)
 
 
-@metric(SCORES, "maximize", _LENIENT_AVERAGES)
+@metric(SCORES, "maximize", AVERAGES)
 def gain_capture(sweep: Sweep) -> Floats:
     """The area between the gain curve and chance, as a share of a perfect model's.
 

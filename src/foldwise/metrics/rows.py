@@ -12,7 +12,7 @@ from attrs import frozen
 
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, DataError, counted, listed, warn
-from foldwise.core.frames import check_columns, check_new_names, column_of
+from foldwise.core.frames import check_columns, check_new_names, column_of, positions
 from foldwise.core.rows import Rows
 from foldwise.core.scoring import Truth
 from foldwise.core.table import Table
@@ -82,7 +82,7 @@ def _usual_columns(frame: pl.DataFrame, kind: Kind, where: str) -> list[pl.Serie
 
 
 def _gathered(truth: Truth, index: Ints, name: str, where: str) -> pl.Series:
-    return truth.column(name, where).gather(index)
+    return truth.column(name, where)[positions(index)]
 
 
 def take(truth: Truth, index: Ints) -> Truth:
@@ -95,7 +95,7 @@ def take(truth: Truth, index: Ints) -> Truth:
 def groups(columns: Columns) -> tuple[pl.DataFrame, list[Ints]]:
     """The distinct rows of some columns, sorted, and where each occurs. Missing is a value."""
     keys = [f"key{i}" for i in range(len(columns))]
-    clean = (column.fill_nan(None) if column.dtype.is_float() else column for column in columns)
+    clean = (column_of(column.to_frame(), column.name, "") for column in columns)
     found = (
         pl.DataFrame(dict(zip(keys, clean, strict=True)))
         .with_row_index("rows")
@@ -113,7 +113,7 @@ def with_keys(keys: pl.DataFrame, parts: Sequence[pl.DataFrame], where: str) -> 
     stacked = pl.concat(parts)
     check_new_names(keys.columns, stacked.columns, where)
     owner = np.repeat(np.arange(len(parts)), [part.height for part in parts])
-    return pl.DataFrame([*(key.gather(owner) for key in keys), *stacked])
+    return pl.DataFrame([*(key[positions(owner)] for key in keys), *stacked])
 
 
 @frozen(eq=False)
@@ -193,7 +193,7 @@ def _is_prediction(name: str) -> bool:
 
 def _is_blank(column: pl.Series) -> bool:
     if column.dtype.is_float() and len(column) and np.isnan(column[0] or 0.0):
-        column = column.fill_nan(None)
+        column = column.alias("").fill_nan(None)
     return column.null_count() == len(column)
 
 
