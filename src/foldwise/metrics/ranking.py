@@ -129,7 +129,7 @@ def roc_aunp(sweep: Sweep) -> Floats:
     return _roc_area(sweep)
 
 
-@metric(SCORES, "maximize", AVERAGES)
+@metric(SCORES, "maximize", _AVERAGES)
 def gain_capture(sweep: Sweep) -> Floats:
     """The area between the gain curve and chance, as a share of a perfect model's.
 
