@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
@@ -195,3 +196,18 @@ def test_wrong_engines_and_engine_arguments_name_the_right_ones():
     with pytest.raises(ArgumentError, match="RandomForestRegressor does not take"):
         spec = rand_forest() >> set_engine("sklearn", class_weight="balanced")
         fit(spec, "y ~ .", simulated("regression"))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("own", [{}, {"bootstrap": False}, {"max_samples": 0.5}, {"max_depth": 2}])
+def test_a_forest_has_the_trees_that_the_library_grows(own, threads):
+    rows = rows_of(simulated("classification"))
+    spec = rand_forest(trees=5) >> set_engine("sklearn", n_jobs=threads, **own)
+
+    ours = spec.fit_rows(rows).engine_fit()
+
+    theirs = clone(ours).fit(matrix_of(rows), rows.truth())
+    for mine, its in zip(ours.estimators_, theirs.estimators_, strict=True):
+        assert mine.get_params() == its.get_params()
+        assert np.array_equal(mine.tree_.threshold, its.tree_.threshold)
+        assert np.array_equal(mine.tree_.value, its.tree_.value)

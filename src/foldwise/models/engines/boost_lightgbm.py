@@ -45,7 +45,7 @@ _FIXED = {
     "verbosity": -1,
 }
 _CHANGE_THE_LINK = frozenset({"objective", "boosting", "sigmoid", "reg_sqrt"})
-_CELLS_TO_GROW_IN_THREADS, _ROWS_TO_PREDICT_IN_THREADS = 100_000, 500
+_CELLS_TO_GROW_IN_THREADS, _ROWS_TO_PREDICT_IN_THREADS = 200_000, 2000
 
 
 def _lightgbm() -> Any:

@@ -32,7 +32,7 @@ _BOOSTERS = Estimators(
     "HistGradientBoostingClassifier",
     _TWINS | dict.fromkeys(_STOPPING, "stop_iter"),
 )
-_CELLS_TO_GROW_IN_THREADS, _ROWS_TO_PREDICT_IN_THREADS = 200_000, 2000
+_CELLS_TO_GROW_IN_THREADS, _ROWS_TO_PREDICT_IN_THREADS = 1_000_000, 50_000
 
 
 @frozen(eq=False)

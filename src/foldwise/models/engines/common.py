@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from foldwise.core.threads import available_threads
 from foldwise.core.values import Array
 from foldwise.models.engine import Design, EngineFit, Settings
 
+T = TypeVar("T")
 SUPERVISED = ("regression", "classification")
 
 
@@ -63,6 +65,14 @@ def threads_for(work: int, worthwhile: int) -> int:
     return available_threads() if work >= worthwhile else 1
 
 
+def in_blocks(work: Callable[[Array], T], items: Array, threads: int) -> list[T]:
+    """The answers for consecutive blocks of `items`, one block a thread."""
+    if threads == 1:
+        return [work(items)]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, np.array_split(items, threads)))
+
+
 @functools.cache
 def _pools(api: str) -> Any:
     import sklearn  # noqa: F401  (loads the libraries that are to be found)
@@ -72,8 +82,10 @@ def _pools(api: str) -> Any:
 
 
 def thread_limit(api: str, threads: int) -> AbstractContextManager[Any]:
-    """Limit "blas" or "openmp", for code that has no argument for its threads."""
-    limit: AbstractContextManager[Any] = _pools(api).limit(limits=threads)
+    """Lower the threads of "blas" or "openmp", for code that has no argument for them."""
+    pools = _pools(api)
+    allowed = min([threads, *(pool.num_threads for pool in pools.lib_controllers)])
+    limit: AbstractContextManager[Any] = pools.limit(limits=allowed)
     return limit
 
 

@@ -4,7 +4,6 @@ import copy
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,11 @@ from foldwise.models.engines.common import (
     by_group,
     capped_mtry,
     importance_frame,
+    in_blocks,
     threads_for,
 )
 from foldwise.models.engines.cutting import can_cut, columns32, cut_estimator, descent_ends, rows32
+from foldwise.models.engines.growing import grow_forest
 from foldwise.models.engines.scikit import Estimators
 from foldwise.models.engines.tree import TREE_NEEDS
 from foldwise.models.trees import extra_trees, rand_forest
@@ -51,11 +52,8 @@ class _Grown:
 
     def predictions(self, x: Table) -> Floats:
         """Shape (sizes, rows, outputs). Threads take rows, so that trees add up in one order."""
-        matrix, threads = rows32(x), threads_for(x.height, _ROWS_TO_PREDICT_IN_THREADS)
-        if threads == 1:
-            return self._means(matrix)
-        with ThreadPoolExecutor(threads) as pool:
-            return np.concatenate(list(pool.map(self._means, np.array_split(matrix, threads))), 1)
+        threads = threads_for(x.height, _ROWS_TO_PREDICT_IN_THREADS)
+        return np.concatenate(in_blocks(self._means, rows32(x), threads), axis=1)
 
     def _means(self, matrix: Array) -> Floats:
         min_ns = sorted({min_n for _, min_n in self.sizes if min_n is not None})
@@ -68,7 +66,7 @@ class _Grown:
                     nodes = _ends(tree, min_ns).take(tree.apply(matrix), axis=1)
                     totals += tree.value[:, 0].take(nodes, axis=0)
                 else:
-                    totals += tree.predict(matrix)
+                    totals[0] += tree.value[:, 0].take(tree.apply(matrix), axis=0)
             means[position], done = totals[min_ns.index(min_n) if min_n else 0] / count, count
         return means
 
@@ -119,7 +117,7 @@ def _grow(
         min_samples_split=2 if cut else _min_n(design, group[0]),
         n_jobs=threads_for(design.x.height * mtry, _CELLS_TO_GROW_IN_THREADS),
     )
-    forest.fit(columns32(design.x), design.y, design.weights)
+    grow_forest(forest, columns32(design.x), design.y, design.weights)
     grown = _Grown(forest.set_params(n_jobs=None), tuple(sorted(set(sizes))))
     return (ForestFit(grown, size, design.x.names) for size in sizes)
 

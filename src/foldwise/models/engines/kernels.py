@@ -38,13 +38,11 @@ class Kernel:
 
     def base(self, left: Floats, right: Floats) -> Floats:
         """What all kernels of this kind are made from: squared distances, or dot products."""
-        base: Floats = left @ right.T
         if self.kernel == "rbf":
-            base *= -2
-            base += np.einsum("ij,ij->i", left, left)[:, None]
-            base += np.einsum("ij,ij->i", right, right)
-            np.maximum(base, 0, out=base)
-        return base
+            # With the squared lengths as two more columns, one product gives the distances.
+            left = np.column_stack([-2 * left, np.vecdot(left, left), np.ones(len(left))])
+            right = np.column_stack([right, np.ones(len(right)), np.vecdot(right, right)])
+        return np.asarray(left @ right.T)
 
     def of_base(self, base: Floats, *, overwrite: bool = False) -> Floats:
         if self.kernel == "linear":

@@ -80,7 +80,7 @@ class Machines:
     def decisions(self, points: Floats) -> Floats:
         """Shape (rows, machines, pairs of classes)."""
         flat = self.coefficients.reshape(len(self.vectors), self.intercepts.size)
-        step = max(_CELLS_AT_ONCE // max(len(flat), 1), 64)
+        step = max(_CELLS_AT_ONCE // max(len(flat), 1), 256)
         sums = np.empty((len(points), flat.shape[1]))
         for start in range(0, len(points), step):
             block = slice(start, start + step)
