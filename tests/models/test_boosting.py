@@ -217,3 +217,12 @@ def test_every_argument_has_an_effect(engine, args):
 def test_what_an_engine_cannot_honour_is_refused(spec, message):
     with pytest.raises(FoldwiseError, match=message):
         fit(spec, "y ~ .", simulated("regression"))
+
+
+@ENGINES
+def test_the_defaults_learn_from_a_small_table(engine):
+    cars = datasets.mtcars()
+
+    residuals = augment(fit(boost_tree(engine=engine), "mpg ~ .", cars), cars)[".resid"]
+
+    assert residuals.std() < cars["mpg"].std() / 2

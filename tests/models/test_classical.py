@@ -86,3 +86,12 @@ def test_a_learn_rate_trains_by_adam_for_all_the_epochs():
     network = extract_fit_engine(fit(spec, "y ~ .", simulated("classification")))[-1]
 
     assert (network.solver, network.n_iter_) == ("adam", 30)
+
+
+def test_a_linear_discriminant_does_not_silently_drop_a_perfect_predictor():
+    data = simulated("classification").with_columns(e=pl.col("y").to_physical())
+
+    with pytest.raises(DataError, match="would ignore 'e'"):
+        fit(discrim_linear(), "y ~ .", data)
+    shrunk = fit(discrim_linear(penalty=0.01), "y ~ .", data)
+    assert (predict(shrunk, data)[".pred_class"] == data["y"]).all()

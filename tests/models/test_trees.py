@@ -211,3 +211,22 @@ def test_a_forest_has_the_trees_that_the_library_grows(own, threads):
         assert mine.get_params() == its.get_params()
         assert np.array_equal(mine.tree_.threshold, its.tree_.threshold)
         assert np.array_equal(mine.tree_.value, its.tree_.value)
+
+
+@pytest.mark.parametrize("spec", [decision_tree(), rand_forest(trees=5), extra_trees(trees=5)])
+@pytest.mark.parametrize("grid", [[{}], [{"min_n": 9}]])
+def test_very_small_units_give_the_same_trees(spec, grid):
+    data, unit = simulated("regression"), 2.0**-40
+    usual, small = rows_of(data), rows_of(data.with_columns(pl.col("a", "y") * unit))
+    spec = spec >> set_args(**dict.fromkeys(grid[0], tune()))
+
+    (expected,), (ours,) = fit_grid(spec, grid, usual), fit_grid(spec, grid, small)
+
+    np.testing.assert_allclose(numbers(ours, small) / unit, numbers(expected, usual))
+    np.testing.assert_allclose(ours.engine_fit().predict(matrix_of(small)), numbers(ours, small))
+
+
+@pytest.mark.parametrize("spec", [rand_forest(), boost_tree(engine="xgboost"), pls()])
+def test_having_no_predictor_is_a_clear_error(spec):
+    with pytest.raises(DataError, match="needs a predictor"):
+        fit(recipe("y ~ a") >> step_rm("a") >> spec, simulated("regression"))

@@ -36,8 +36,9 @@ def boost_tree(
     """Gradient-boosted trees, by "sklearn" (histogram boosting), "xgboost" or "lightgbm".
 
     "xgboost" has parsnip's defaults: 15 `trees` of `tree_depth` 6 at `learn_rate` 0.3. The others
-    grow 100 trees of up to 31 leaves at rate 0.1, with `min_n` of 20 rows in a leaf. `mtry`
-    counts the predictors tried at a split, and `sample_size` is the share of rows that a tree sees.
+    grow 100 trees of up to 31 leaves at rate 0.1, with `min_n` of 20 rows in a leaf (or a fifth of
+    the rows, if fewer). `mtry` counts the predictors tried at a split, and `sample_size` is the
+    share of rows that a tree sees.
 
     With `stop_iter`, the `validation` share of the rows (0.2 unless given) is set aside before the
     recipe is prepped. Boosting ends when that many rounds have not improved on them, or at

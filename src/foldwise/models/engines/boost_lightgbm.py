@@ -20,18 +20,18 @@ from foldwise.models.engines.common import (
     threads_for,
     translated,
 )
-from foldwise.models.engines.rounds import Booster, Run, boosted, check_boosting, stopping_rows
+from foldwise.models.engines.rounds import Booster, Run, boosted, check_boosting, smallest_leaf, stopping_rows
 from foldwise.models.engines.tree import TREE_NEEDS
 
 _SAME = {
     "max_depth": "tree_depth",
     "learning_rate": "learn_rate",
-    "min_data_in_leaf": "min_n",
     "min_gain_to_split": "loss_reduction",
     "bagging_fraction": "sample_size",
 }
 _TWINS = _SAME | {
     "feature_fraction_bynode": "mtry",
+    "min_data_in_leaf": "min_n",
     "num_iterations": "trees",
     "early_stopping_round": "stop_iter",
 }
@@ -101,6 +101,7 @@ def _params(design: Design, settings: Settings) -> dict[str, Any]:
     objective, metric = _OBJECTIVES.get(classes, ("multiclass", "multi_logloss"))
     threads = threads_for(design.x.height * width, _CELLS_TO_GROW_IN_THREADS)
     params = _FIXED | translated(settings, _SAME)
+    params["min_data_in_leaf"] = smallest_leaf(design, settings)
     params |= {"objective": objective, "seed": design.seed, "num_threads": threads}
     if "objective" not in own:
         params["metric"] = metric

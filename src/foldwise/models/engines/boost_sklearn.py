@@ -19,7 +19,7 @@ from foldwise.models.engines.common import (
     threads_for,
     translated,
 )
-from foldwise.models.engines.rounds import Booster, Run, boosted, check_boosting, stopping_rows
+from foldwise.models.engines.rounds import Booster, Run, boosted, check_boosting, smallest_leaf, stopping_rows
 from foldwise.models.engines.scikit import Estimators
 from foldwise.models.engines.tree import TREE_NEEDS
 
@@ -72,8 +72,7 @@ def _binnable(design: Design) -> Floats:
 
 def _train(design: Design, settings: Settings, rounds: int) -> Run:
     params = translated(settings, _SAME) | {"max_iter": rounds, "early_stopping": False}
-    if settings["min_n"] is not None:
-        params["min_samples_leaf"] = max(settings["min_n"], 1)
+    params["min_samples_leaf"] = smallest_leaf(design, settings)
     if mtry := capped_mtry(design, settings):
         params["max_features"] = (mtry - 0.01) / len(design.x.names)  # It rounds up.
     watched = {}

@@ -4,6 +4,7 @@ import functools
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ _MATRICES_OF_A_PROCESS = 8
 def _fit_each(
     fit_one: FitOne, estimators: Estimators, design: Design, candidates: Sequence[Settings]
 ) -> Iterator[EngineFit]:
+    if not np.ptp(design.matrix, axis=0).any():
+        raise DataError("This model needs a predictor that varies in the training rows.")
     for settings in candidates:
         # An iterative fit would magnify the rounding that depends on the number of threads.
         with thread_limit("blas", 1):
@@ -59,6 +62,14 @@ def _shrinking(settings: Settings) -> dict[str, Any]:
 
 @_engine(discrim_linear, _discriminant("Linear"))
 def _fit_linear(estimators: Estimators, design: Design, settings: Settings) -> EngineFit:
+    varies = np.any([np.ptp(design.matrix[design.y == k], axis=0) for k in np.unique(design.y)], axis=0)
+    telling = ~varies & (np.ptp(design.matrix, axis=0) > 0)
+    if telling.any() and not (settings["penalty"] and varies.any()):
+        raise DataError(
+            f"discrim_linear() would ignore {listed(compress(design.x.names, telling))}, which "
+            "differs between the classes but is constant within each. Remove it if it gives the "
+            "outcome away; if not, give the model a `penalty`, or more rows."
+        )
     lda = estimators.build(design, settings, **_shrinking(settings))
     fitted = standardised(lda, design)
     # scikit-learn divides the covariance by the rows, and MASS by the degrees of freedom.

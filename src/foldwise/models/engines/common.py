@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from foldwise.core.errors import ArgumentError, suggest
+from foldwise.core.errors import ArgumentError, DataError, suggest
 from foldwise.core.threads import available_threads
 from foldwise.core.values import Array
 from foldwise.models.engine import Design, EngineFit, Settings
@@ -38,6 +38,14 @@ def check_engine_args(
             raise ArgumentError(
                 f"set_engine() got {name!r}, which {library} does not take. {suggest(name, names)}"
             )
+
+
+def check_predictors(design: Design) -> None:
+    if not design.x.names:
+        raise DataError(
+            "This model needs a predictor, but none reaches it. Check the formula and any steps "
+            "that remove columns, or use null_model()."
+        )
 
 
 def translated(settings: Settings, twins: Mapping[str, str]) -> dict[str, Any]:

@@ -22,11 +22,6 @@ def can_cut(settings: Settings) -> bool:
     return not any(map(settings.engine_args.get, ("max_leaf_nodes", "ccp_alpha")))
 
 
-def columns32(x: Table) -> Array:
-    """The layout in which trees grow fastest."""
-    return x.cached("float32 columns", lambda: x.matrix(dtype=np.float32))
-
-
 def rows32(x: Table) -> Array:
     """The layout in which rows descend fastest."""
     return x.cached("float32 rows", lambda: np.ascontiguousarray(x.matrix(dtype=np.float32)))

@@ -22,8 +22,9 @@ from foldwise.models.engines.common import (
     in_blocks,
     threads_for,
 )
-from foldwise.models.engines.cutting import can_cut, columns32, cut_estimator, descent_ends, rows32
+from foldwise.models.engines.cutting import can_cut, cut_estimator, descent_ends, rows32
 from foldwise.models.engines.growing import grow_forest
+from foldwise.models.engines.magnifying import Magnified
 from foldwise.models.engines.scikit import Estimators
 from foldwise.models.engines.tree import TREE_NEEDS
 from foldwise.models.trees import extra_trees, rand_forest
@@ -117,7 +118,9 @@ def _grow(
         min_samples_split=2 if cut else _min_n(design, group[0]),
         n_jobs=threads_for(design.x.height * mtry, _CELLS_TO_GROW_IN_THREADS),
     )
-    grow_forest(forest, columns32(design.x), design.y, design.weights)
+    data = Magnified.of(design, group[0])
+    grow_forest(forest, data.matrix, data.y, design.weights)
+    forest.estimators_ = [data.restore(tree) for tree in forest.estimators_]
     grown = _Grown(forest.set_params(n_jobs=None), tuple(sorted(set(sizes))))
     return (ForestFit(grown, size, design.x.names) for size in sizes)
 

@@ -14,7 +14,7 @@ from foldwise.core.protocols import STOPPED_ROUND
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats
 from foldwise.models.engine import Design, EngineFit, Settings
-from foldwise.models.engines.common import by_group, importance_frame
+from foldwise.models.engines.common import by_group, check_predictors, importance_frame
 
 
 class Booster(ABC):
@@ -103,6 +103,7 @@ def boosted(
     additive: bool = True,
 ) -> Iterator[EngineFit]:
     """A fit for each candidate. Unless `additive`, later rounds change earlier trees."""
+    check_predictors(design)
 
     def fit_group(group: Sequence[Settings]) -> Iterator[BoostedFit]:
         counts = [settings["trees"] or usual_trees for settings in group]
@@ -115,6 +116,12 @@ def boosted(
             )
 
     return by_group(candidates, lambda settings: additive or settings["trees"], fit_group)
+
+
+def smallest_leaf(design: Design, settings: Settings) -> int:
+    """The libraries' 20 rows would allow no split at all in a small table."""
+    given = settings["min_n"]
+    return int(max(min(20, design.x.height // 5) if given is None else given, 1))
 
 
 def stopping_rows(design: Design, settings: Settings) -> Design | None:

@@ -13,7 +13,7 @@ from foldwise.core.modes import Request
 from foldwise.core.table import Table
 from foldwise.core.values import Array
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
-from foldwise.models.engines.common import SUPERVISED, check_engine_args, importance_frame
+from foldwise.models.engines.common import SUPERVISED, check_engine_args, check_predictors, importance_frame
 
 
 @frozen(eq=False)
@@ -43,6 +43,7 @@ class Estimators:
 
     def build(self, design: Design, settings: Settings, **params: Any) -> Any:
         """The seeded estimator with these parameters, and over them the engine arguments."""
+        check_predictors(design)
         estimator = self._kind(self.classification if design.classes else self.regression)(**params)
         if hasattr(estimator, "random_state"):
             estimator.random_state = design.seed

@@ -17,12 +17,12 @@ from foldwise.models.engine import Design, EngineFit, Settings
 from foldwise.models.engines.common import SUPERVISED, by_group, importance_frame
 from foldwise.models.engines.cutting import (
     can_cut,
-    columns32,
     cut_estimator,
     descent_ends,
     pruned_splits,
     rows32,
 )
+from foldwise.models.engines.magnifying import Magnified
 from foldwise.models.engines.scikit import Estimators
 from foldwise.models.trees import decision_tree
 
@@ -84,18 +84,20 @@ def _growth(settings: Settings) -> tuple[tuple[str, Any], ...]:
 
 
 def _grow_alone(design: Design, settings: Settings) -> TreeFit:
-    tree, matrix = _TREES.build(design, settings, **dict(_growth(settings))), columns32(design.x)
+    tree = _TREES.build(design, settings, **dict(_growth(settings)))
+    data = Magnified.of(design, settings)
     if settings["cost_complexity"]:
         # Asking the library keeps this right for any criterion and any class weights.
-        root = copy.copy(tree).set_params(min_samples_split=len(matrix) + 1)
-        impurity = root.fit(matrix, design.y, design.weights).tree_.impurity[0]
+        root = copy.copy(tree).set_params(min_samples_split=design.x.height + 1)
+        impurity = root.fit(data.matrix, data.y, design.weights).tree_.impurity[0]
         tree.ccp_alpha = settings["cost_complexity"] * max(float(impurity), 0.0)
-    return TreeFit(tree.fit(matrix, design.y, design.weights), design.x.names)
+    return TreeFit(data.restore(tree.fit(data.matrix, data.y, design.weights)), design.x.names)
 
 
 def _grow_and_cut(design: Design, group: Sequence[Settings]) -> Iterator[TreeFit]:
     grown = _TREES.build(design, group[0], **dict(_growth(group[0])))
-    tree = grown.fit(columns32(design.x), design.y, design.weights).tree_
+    data = Magnified.of(design, group[0])
+    tree = data.restore(grown.fit(data.matrix, data.y, design.weights)).tree_
     root_impurity, depths = max(float(tree.impurity[0]), 0.0), tree.compute_node_depths()
     step = max(_NODES_AT_ONCE // tree.node_count, 1)
     for start in range(0, len(group), step):
