@@ -1,7 +1,7 @@
 """How values print, as text and as HTML."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -66,3 +66,37 @@ class PrintsAsTable(Frozen, ABC):
         heading, frame = self._display()
         lines = "<br>".join(map(escape, heading.splitlines()))
         return f"<div><p><strong>{lines}</strong></p>{frame._repr_html_()}</div>"
+
+
+class ActsAsFrame(PrintsAsTable):
+    """A value that answers polars' reading methods, with plain polars objects, from its `frame`."""
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def frame(self) -> pl.DataFrame: ...
+
+    @property
+    def columns(self) -> list[str]:
+        return self.frame.columns
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(pl.DataFrame, name):
+            raise AttributeError(f"A {type(self).__name__} has no attribute {name!r}.")
+        return getattr(self.frame, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.frame[key]
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def __iter__(self) -> Iterator[pl.Series]:
+        return iter(self.frame)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.frame.__arrow_c_stream__(requested_schema)

@@ -74,19 +74,24 @@ def _framed(
     return scores_frame(front, measures, np.reshape(scores, (-1, len(measures))), back)
 
 
-def _score(
-    result: Result, scorers: Sequence[Scorer], kept: pl.DataFrame | None, id: str | None
-) -> Floats:
-    if kept is None:
-        return np.full(len(scorers), np.nan)
+def kept_truth(result: Result, kept: pl.DataFrame, id: str | None) -> Truth:
+    """The truth beside some kept predictions, of one split or (with no `id`) of all."""
     task = result.about.task
-    truth = Truth(
+    return Truth(
         task.truth(Table.from_frame(kept, task.outcomes)),
         task,
         kept[".case_weights"].to_numpy() if ".case_weights" in kept.columns else None,
         functools.partial(_column, result, kept[".row"]),
         functools.partial(_training_truth, result, id),
     )
+
+
+def _score(
+    result: Result, scorers: Sequence[Scorer], kept: pl.DataFrame | None, id: str | None
+) -> Floats:
+    if kept is None:
+        return np.full(len(scorers), np.nan)
+    task, truth = result.about.task, kept_truth(result, kept, id)
     for scorer in scorers:
         if not any(request.type == scorer.request.type for request in result.about.requests):
             _refuse_unkept(scorer)

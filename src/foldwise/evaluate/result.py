@@ -1,12 +1,11 @@
 """A result: a frozen tidy frame, with what lies behind it."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import polars as pl
 from attrs import field, frozen
 
-from foldwise.core.display import PrintsAsTable
+from foldwise.core.display import ActsAsFrame
 from foldwise.core.errors import SpecError, counted
 from foldwise.core.modes import Request, Task
 from foldwise.core.scoring import Measure
@@ -69,7 +68,7 @@ def _cloned(frames: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
 
 
 @frozen(eq=False, repr=False)
-class Result(PrintsAsTable):
+class Result(ActsAsFrame):
     """One row for each split, candidate and metric.
 
     It answers polars' reading methods (`filter`, `group_by`, `[...]`, `columns`) with plain polars
@@ -124,30 +123,6 @@ class Result(PrintsAsTable):
                 "`extract=` and then use collect_extracts()."
             )
         return fitted
-
-    @property
-    def columns(self) -> list[str]:
-        return self._parts["scores"].columns
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(pl.DataFrame, name):
-            raise AttributeError(f"A result has no attribute {name!r}.")
-        return getattr(self.frame, name)
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.frame[key]
-
-    def __len__(self) -> int:
-        return self._parts["scores"].height
-
-    def __iter__(self) -> Iterator[pl.Series]:
-        return iter(self.frame)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.columns
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        return self.frame.__arrow_c_stream__(requested_schema)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and self.frame.equals(other.frame)

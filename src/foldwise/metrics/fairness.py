@@ -23,7 +23,7 @@ from foldwise.metrics.sets import MetricSet, as_metric_set
 __all__ = ["demographic_parity", "disparity", "equal_opportunity", "equalized_odds", "groupwise"]
 
 
-def _group_names(by: str | Sequence[str], where: str) -> tuple[str, ...]:
+def group_names(by: str | Sequence[str], where: str) -> tuple[str, ...]:
     names = tuple(by) if isinstance(by, list | tuple) else (by,)
     if not names or not all(isinstance(name, str) for name in names):
         raise ArgumentError(
@@ -70,7 +70,7 @@ def groupwise(metric: Metric | MetricSet, by: str | Sequence[str]) -> Groupwise:
     >>> (data >> groupwise(sens, by="sex")("y", "p")).rows()
     [('f', 'sens', 'binary', 0.5, 2), ('m', 'sens', 'binary', 1.0, 1)]
     """
-    return Groupwise(as_metric_set(metric), _group_names(by, "groupwise()"))
+    return Groupwise(as_metric_set(metric), group_names(by, "groupwise()"))
 
 
 @frozen(eq=False)
@@ -164,7 +164,7 @@ class Disparity(Metric):
 
 
 def _gap(maker: str, parts: tuple[Metric, ...], by: Any, options: Any, **facts: Any) -> Metric:
-    made = Disparity(maker, parts, _group_names(by, f"{maker}()"), **facts)
+    made = Disparity(maker, parts, group_names(by, f"{maker}()"), **facts)
     made.check_options(options)
     return made.configured(options)
 
