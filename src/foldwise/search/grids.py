@@ -14,19 +14,19 @@ from foldwise.core.limits import MOST_CANDIDATES
 from foldwise.core.seeds import generator
 from foldwise.core.space import value_at
 from foldwise.core.tuning import Parameter
-from foldwise.core.values import Args, Floats, value_key
+from foldwise.core.values import Args, Floats, snapshot, value_key
 from foldwise.core.verbs import verb
 from foldwise.search.parameters import SPACE, Space
 
 __all__ = ["grid_random", "grid_regular", "grid_space_filling"]
 
-Grid = int | Mapping[str, Any] | FrameLike | Callable[[Space], Any]
+Grid = Count | Mapping[str, Any] | list[Any] | FrameLike | Callable[[Space], Any]
 Options = Mapping[str, Sequence[Any]]
 _DESIGNS_TRIED = 64
 _LARGEST_DESIGN_COMPARED = 256
 
 
-def _check_size(size: int) -> None:
+def check_size(size: int) -> None:
     if size > MOST_CANDIDATES:
         raise SpecError(
             f"This grid has {size:,} candidates, and the limit is {MOST_CANDIDATES:,}. Use fewer "
@@ -46,7 +46,7 @@ def _size(space: Space, options: Options, when: tuple[tuple[str, str], ...] = ()
 
 
 def crossed(space: Space, options: Options) -> list[Args]:
-    _check_size(_size(space, options))
+    check_size(_size(space, options))
 
     def extend(values: dict[str, Any], rest: Sequence[Parameter]) -> Iterator[Args]:
         if not rest:
@@ -78,7 +78,7 @@ def grid_regular(x: Space, levels: Count | Mapping[str, int] = 3) -> pl.DataFram
     """
     counts = levels if isinstance(levels, Mapping) else dict.fromkeys(x, levels)
     _check_names(x, counts)
-    _check_size(max(counts.values(), default=0))
+    check_size(max(counts.values(), default=0))
     return x.frame(crossed(x, {p.name: _levels(p, counts.get(p.name, 3)) for p in x.parameters}))
 
 
@@ -93,7 +93,7 @@ def grid_random(x: Space, size: Count = 5, *, seed: int = 0) -> pl.DataFrame:
     >>> grid_random({"cost": tune(0.01, 1, log=True)}, size=4).shape
     (4, 1)
     """
-    _check_size(size)
+    check_size(size)
     return _distinct(x, generator(seed, "grid_random").random((size, len(x))))
 
 
@@ -106,7 +106,7 @@ def grid_space_filling(x: Space, size: Count = 5, *, seed: int = 0) -> pl.DataFr
     >>> grid_space_filling({"depth": tune(1, 9)}, size=3)["depth"].to_list()
     [1, 5, 9]
     """
-    _check_size(size)
+    check_size(size)
     if (options := _countable(x, size)) and _size(x, options) <= size:
         return x.frame(crossed(x, options))
     rng = generator(seed, "grid_space_filling")
@@ -152,14 +152,23 @@ def candidates_of_grid(
     if isinstance(grid, Mapping):
         found = crossed(parameters, _options(parameters, grid))
     elif is_frame(grid):
-        found = _rows(parameters, as_frame(grid))
+        frame = as_frame(grid)
+        check_size(frame.height)
+        found = _rows(parameters, frame.rows(named=True))
+    elif isinstance(grid, list):
+        found = _rows(parameters, [parameters.record(item) for item in grid])
     else:
         raise ArgumentError(
-            f"`grid` is a count, a frame or a dict of lists, but got a {type(grid).__name__}."
+            "`grid` is a count, a frame, a dict of lists or a list of dicts, but got a "
+            f"{type(grid).__name__}."
         )
     if not found:
         raise ArgumentError("`grid` has no candidates.")
     return sorted(dict.fromkeys(found), key=lambda c: [_sort_key(c.get(n)) for n in parameters])
+
+
+def candidates_in(space: Space, grid: Grid, seed: int) -> list[Args]:
+    return candidates_of_grid(grid, lambda: space, space, seed)
 
 
 def _sort_key(value: Any) -> tuple[int, Any]:
@@ -189,7 +198,7 @@ def _options(space: Space, grid: Mapping[str, Any]) -> Options:
     for parameter in space.parameters:
         given = grid.get(parameter.name, parameter.range.values)
         several = hasattr(given, "__len__") and not isinstance(given, str | Mapping)
-        _check_size(len(given) if several else 1)
+        check_size(len(given) if several else 1)
         values = series_of("", list(given) if several else [given]).to_list()
         options[parameter.name] = list(
             {value_key(v): _typed(parameter, v) for v in values}.values()
@@ -197,12 +206,11 @@ def _options(space: Space, grid: Mapping[str, Any]) -> Options:
     return options
 
 
-def _rows(space: Space, frame: pl.DataFrame) -> list[Args]:
-    _check_size(frame.height)
-    _check_names(space, dict.fromkeys(name for name in frame.columns if not name.startswith(".")))
-    rows = list(frame.iter_rows(named=True))
-    absent = [p for p in space.parameters if p.name not in frame.columns]
-    _refuse_absent([p.name for p in absent if any(map(p.is_active, rows))])
+def _rows(space: Space, rows: Sequence[Mapping[str, Any]]) -> list[Args]:
+    _check_names(space, {name: None for row in rows for name in row if not name.startswith(".")})
+    _refuse_absent(
+        [p.name for p in space.parameters if any(p.name not in r and p.is_active(r) for r in rows)]
+    )
     return [
         Args({p.name: _typed(p, row[p.name]) for p in space.parameters if p.is_active(row)})
         for row in rows
@@ -210,6 +218,8 @@ def _rows(space: Space, frame: pl.DataFrame) -> list[Args]:
 
 
 def _typed(parameter: Parameter, value: Any) -> Any:
-    """A whole number that a frame or numpy has made a float is the whole number again."""
-    whole = parameter.range.whole and isinstance(value, float) and value.is_integer()
-    return int(value) if whole else value
+    """A number in its range's type, whatever a frame or numpy has made of it."""
+    span, value = parameter.range, snapshot(value)
+    if span.whole and isinstance(value, float) and value.is_integer():
+        return int(value)
+    return float(value) if type(value) is int and span.low is not None and not span.whole else value

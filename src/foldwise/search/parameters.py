@@ -1,16 +1,17 @@
 """The space that a search moves in: parameters with complete ranges."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 from attrs import evolve, frozen
 
-from foldwise.core.display import PrintsAsTable, shown_value
-from foldwise.core.errors import SpecError, counted
+from foldwise.core.display import PrintsAsTable, brief, shown_value
+from foldwise.core.errors import ArgumentError, SpecError, counted, listed
 from foldwise.core.frames import series_of
 from foldwise.core.rows import Rows
-from foldwise.core.space import parameters_of, position_of, value_at, with_unique_names, with_values
+from foldwise.core.space import parameters_of, value_at, with_unique_names, with_values
 from foldwise.core.tuning import Parameter, Spec, Tune
 from foldwise.core.values import Args
 from foldwise.core.verbs import Subject, verb
@@ -26,12 +27,24 @@ __all__ = ["Space", "extract_parameter_set_dials", "tunable", "tuning_space"]
 
 @frozen(repr=False)
 class Space(PrintsAsTable, Mapping[str, Tune]):
-    """Parameters by name, each with its range. A choice comes before those of its branches."""
+    """Parameters by name, each with its range. A choice comes before those of its branches.
+
+    `shared` names those of which one fit answers many values.
+
+    >>> space = extract_parameter_set_dials({"x": tune(0.0, 2.0), "y": tune(["a", "b"])})
+    >>> space["x"].high, dict(space.at([0.5, 0.9]))
+    (2.0, {'x': 1.0, 'y': 'b'})
+    """
 
     parameters: tuple[Parameter, ...]
+    shared: frozenset[str] = frozenset()
+
+    @functools.cached_property
+    def _ranges(self) -> dict[str, Tune]:
+        return {parameter.name: parameter.range for parameter in self.parameters}
 
     def __getitem__(self, name: str) -> Tune:
-        return {parameter.name: parameter.range for parameter in self.parameters}[name]
+        return self._ranges[name]
 
     def __iter__(self) -> Iterator[str]:
         return (parameter.name for parameter in self.parameters)
@@ -48,11 +61,14 @@ class Space(PrintsAsTable, Mapping[str, Tune]):
         pairs = zip(self.parameters, positions, strict=True)
         return self.active({p.name: value_at(p, float(position)) for p, position in pairs})
 
-    def positions(self, values: Mapping[str, Any]) -> list[float | None]:
-        """The inverse of `at`, with None for a parameter that does not matter."""
-        return [
-            position_of(p, values[p.name]) if p.is_active(values) else None for p in self.parameters
-        ]
+    def record(self, item: object) -> Mapping[str, Any]:
+        """One candidate of a list that a user wrote."""
+        if not isinstance(item, Mapping):
+            raise ArgumentError(
+                f"A list of candidates holds dicts with the keys {listed(self)}, but got "
+                f"{brief(item)}."
+            )
+        return item
 
     def frame(self, candidates: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
         return pl.DataFrame([series_of(name, [c.get(name) for c in candidates]) for name in self])
@@ -117,6 +133,23 @@ def space_of(study: Study) -> Space:
             for p in parameters
         )
     )
+
+
+def with_sharing(space: Space, workflow: Workflow) -> Space:
+    """Mark the parameters whose values would be one family of the plan, and so cost one fit."""
+    lowest = {p.name: p.range.ends()[0] for p in space.parameters if p.range.ends()}
+
+    def work(parameter: Parameter, value: Any) -> Any:
+        values = lowest | dict(parameter.when) | {parameter.name: value}
+        closed = with_values(workflow, values, searching=True)
+        return closed.recipe, closed.model.family()
+
+    shared = [
+        p.name
+        for p in space.parameters
+        if p.range.ends() and all(work(p, end) == work(p, lowest[p.name]) for end in p.range.ends())
+    ]
+    return evolve(space, shared=frozenset(shared))
 
 
 def _width(workflow: Workflow, wanted: Parameter, rows: Rows) -> int:

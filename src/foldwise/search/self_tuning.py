@@ -8,6 +8,7 @@ from attrs import evolve, field, frozen
 
 from foldwise.core.display import call_text
 from foldwise.core.errors import ArgumentError, SpecError
+from foldwise.core.frames import Names
 from foldwise.core.protocols import Model, Predictor, Wrapping
 from foldwise.core.rows import Rows
 from foldwise.core.space import parameters_of, with_unique_names
@@ -21,10 +22,12 @@ from foldwise.evaluate.selection import select_best
 from foldwise.evaluate.study import Study
 from foldwise.metrics.sets import MetricSet, as_metric_set
 from foldwise.search.grids import Grid
-from foldwise.search.tuning import run_grid
+from foldwise.search.protocol import Search
+from foldwise.search.simple import grid_search
+from foldwise.search.trials import run_search
 from foldwise.splits.internal import Folds, internal_splits
-from foldwise.splits.nested import nested_cv
-from foldwise.splits.split import as_resamples
+from foldwise.splits.nested import check_scheme, nested_cv
+from foldwise.splits.split import Resamples, as_resamples
 from foldwise.workflows.building import WORKFLOW, as_workflow, finalize_workflow
 from foldwise.workflows.workflow import Workflow
 
@@ -84,19 +87,44 @@ class SelfTuning(Model):
         """Its parameters are its own to choose, so nothing outside sees them."""
         return self
 
+    @classmethod
+    def around(
+        cls, workflow: Workflow, metrics: Any, control: ControlOptions, **options: Any
+    ) -> Workflow:
+        """Check the arguments of the verb that makes it, and make a workflow of it."""
+        given = {name: value for name, value in options.items() if value is not None}
+        made = cls(workflow, None if metrics is None else as_metric_set(metrics), given, control)
+        where = f"{made.label}()"
+        if unused := [name for name in ("seed", "save_pred", "extract") if name in control]:
+            raise ArgumentError(
+                f"Give `{unused[0]}` to the call that fits or resamples this workflow."
+            )
+        if "inside" in given:
+            check_scheme(given["inside"], where)
+        if isinstance(getattr(given.get("search"), "initial", None), Result):
+            raise ArgumentError(
+                f"{where} cannot start from an earlier result, whose search may have seen rows "
+                "that are held out later. Give `initial` a count, or points chosen beforehand."
+            )
+        return as_workflow(made)
+
+    def search(self, rows: Rows, splits: Resamples, control: Control) -> Result:
+        search = self.options.get("search") or grid_search(self.options.get("grid", 10))
+        return run_search(Study(self.workflow, rows, splits, self.metrics, control), search)
+
     def fit_rows(self, rows: Rows) -> Predictor:
         rows = self.workflow.informed(rows)
         splits = internal_splits(rows, self.options.get("inside", _DEFAULT_INSIDE))
-        control = inner_control(cast(ControlOptions, dict(self.control)))
-        study = Study(self.workflow, rows, splits, self.metrics, control)
-        result = run_grid(study, self.options.get("grid", 10))
+        result = self.search(rows, splits, inner_control(cast(ControlOptions, dict(self.control))))
         best = select_best(result)
         final = finalize_workflow(self.workflow, best).fit_rows(rows)
-        return SelfTuned(final, best.drop(".config").row(0, named=True), result.frame)
+        row = best.drop(".config").row(0, named=True)
+        chosen = {n: Names(v) if best.schema[n] == pl.List else v for n, v in row.items()}
+        return SelfTuned(final, chosen, result.frame)
 
     def __repr__(self) -> str:
         metrics = {"metrics": self.metrics} if self.metrics else {}
-        own = call_text("auto_tune", (), {**self.options, **metrics, **self.control})
+        own = call_text(self.label, (), {**self.options, **metrics, **self.control})
         return f"{self.workflow!r}\n>> {own}"
 
 
@@ -106,27 +134,33 @@ def auto_tune(
     *,
     inside: Inside | None = None,
     grid: Grid | None = None,
+    search: Search | None = None,
     metrics: Any = None,
     **control: Unpack[ControlOptions],
 ) -> Workflow:
     """A workflow that tunes itself when it is fitted, by the first of `metrics`.
 
     `inside` makes the inner splits from the training rows, as `vfold_cv(v=5)` does; by default
-    there are five folds. Copies of a row, groups and time order are respected. Resampling the
-    result is nested resampling.
+    there are five folds. Copies of a row, groups and time order are respected. It tries a `grid`
+    (by default 10 candidates) or runs a `search`. Resampling the result is nested resampling.
 
     >>> wf = recipe("mpg ~ .") >> nearest_neighbor(neighbors=tune())
-    >>> tuner = wf >> auto_tune(inside=vfold_cv(v=4), grid={"neighbors": [3, 20]})
+    >>> tuner = wf >> auto_tune(inside=vfold_cv(v=4), grid={"neighbors": [3, 18]})
     >>> tuner >> fit(datasets.mtcars()) >> extract_spec_parsnip()
     nearest_neighbor(neighbors=3)
     """
-    if not parameters_of(with_unique_names(x)) and not x.model.needs().holdout:
-        raise SpecError("auto_tune() found nothing marked tune(), and no early stopping.")
-    if unused := [name for name in ("seed", "save_pred", "extract") if name in control]:
-        raise ArgumentError(f"Give `{unused[0]}` to the call that fits or resamples this workflow.")
-    options = {name: v for name, v in {"inside": inside, "grid": grid}.items() if v is not None}
-    chosen = None if metrics is None else as_metric_set(metrics)
-    return as_workflow(SelfTuning(x, chosen, options, control))
+    if not _is_open(x) and (search is not None or not x.model.needs().holdout):
+        raise SpecError(
+            "auto_tune() found nothing marked tune(). Score a workflow as it is with "
+            "fit_resamples(), or search among its predictors with auto_select()."
+        )
+    if grid is not None and search is not None:
+        raise ArgumentError("Give `grid` or `search`, not both. A search takes its own grid.")
+    return SelfTuning.around(x, metrics, control, inside=inside, grid=grid, search=search)
+
+
+def _is_open(workflow: Workflow) -> bool:
+    return bool(parameters_of(with_unique_names(workflow)))
 
 
 @nested_cv.register(WORKFLOW)
@@ -136,6 +170,7 @@ def _run_nested(
     *,
     inside: Inside | None = None,
     grid: Grid | None = None,
+    search: Search | None = None,
     preprocessor: Any = None,
     metrics: Any = None,
     **control: Unpack[ControlOptions],
@@ -144,5 +179,12 @@ def _run_nested(
     if inside is not None and outer[0].inside is not None:
         raise ArgumentError("nested_cv() got `inside=`, but these splits have inner ones already.")
     workflow = as_workflow(x, preprocessor)
-    tuner = auto_tune(workflow, inside=inside or outer[0].inside, grid=grid, metrics=metrics)
-    return resample(tuner, outer, metrics, Control(**control), "nested_cv()")
+    options: dict[str, Any] = {"inside": inside or outer[0].inside, "grid": grid, "search": search}
+    # One that searches by itself, and has nothing else open, is nested by being resampled.
+    if (
+        _is_open(workflow)
+        or not workflow.searches()
+        or any(o is not None for o in options.values())
+    ):
+        workflow = auto_tune(workflow, metrics=metrics, **options)
+    return resample(workflow, outer, metrics, Control(**control), "nested_cv()")

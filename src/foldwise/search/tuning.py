@@ -1,29 +1,67 @@
-"""`tune_grid`."""
+"""`tune_search`, and tidymodels' spellings of it."""
 
 from typing import Any, Unpack
 
-from foldwise.core.errors import warn
+from foldwise.core.checks import Count, Natural, OpenProportion, Positive
+from foldwise.core.errors import SpecError, warn
 from foldwise.core.verbs import verb
 from foldwise.evaluate.control import Control, ControlOptions
 from foldwise.evaluate.resampling import Splits
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.study import Study
-from foldwise.search.grids import Grid, candidates_of_grid
-from foldwise.search.parameters import Space, space_of
+from foldwise.search.acquisitions import AcquisitionLike
+from foldwise.search.bayes import SurrogateName, bayes_search
+from foldwise.search.grids import Grid
+from foldwise.search.protocol import Search, Stop
+from foldwise.search.racing import BurnIn, race_search
+from foldwise.search.simple import GridSearch
+from foldwise.search.trials import run_search
 from foldwise.workflows.building import WORKFLOW, as_workflow
 from foldwise.workflows.workflow import Workflow
 
-__all__ = ["tune_grid"]
+__all__ = ["tune_bayes", "tune_grid", "tune_race_anova", "tune_search"]
 
 
-def run_grid(study: Study, grid: Grid) -> Result:
-    seed = study.job.rows.seed
-    with study.running():
-        candidates = candidates_of_grid(
-            grid, lambda: space_of(study), Space(study.parameters), seed
+def _tune(
+    workflow: Workflow,
+    resamples: Splits,
+    search: Search,
+    metrics: Any,
+    control: ControlOptions,
+    where: str,
+) -> Result:
+    study = Study.open(workflow, resamples, metrics, Control(**control), where)
+    if not study.parameters and search.iter_of is not None:
+        raise SpecError(
+            f"{where} found nothing marked tune(). Score a workflow as it is with fit_resamples(), "
+            "or search among its predictors with select_features()."
         )
-        study.evaluate(study.propose(candidates))
-    return study.result()
+    if not study.parameters:
+        warn(f"{where} found nothing marked tune(), so it scores the workflow as it is.")
+    return run_search(study, search)
+
+
+@verb(WORKFLOW)
+def tune_search(
+    x: Workflow,
+    resamples: Splits,
+    search: Search,
+    *,
+    preprocessor: Any = None,
+    metrics: Any = None,
+    **control: Unpack[ControlOptions],
+) -> Result:
+    """Tune with any search, by the first of `metrics`. The other keywords are `fit_resamples`'s.
+
+    Except after `grid_search`, rows carry `.iter`. A candidate that fails is noted, and the search
+    goes on. The same call with `store=` resumes where it was stopped.
+
+    >>> wf = recipe("mpg ~ .") >> nearest_neighbor(neighbors=tune())
+    >>> tuned = wf >> tune_search(vfold_cv(datasets.mtcars(), v=4), search=random_search(3))
+    >>> tuned[".iter"].unique().to_list()
+    [1, 2, 3]
+    """
+    return _tune(as_workflow(x, preprocessor), resamples, search, metrics, control, "tune_search()")
 
 
 @verb(WORKFLOW)
@@ -38,18 +76,81 @@ def tune_grid(
 ) -> Result:
     """Score every candidate of a grid on every split, doing shared work once.
 
-    `grid` is a count (space-filling), a frame, a dict of lists (crossed), or a grid function that
-    awaits its subject, such as `grid_regular(levels=5)`. The other keywords are those of
-    `fit_resamples`.
+    `grid` is a count (space-filling), a frame, a list of dicts, a dict of lists (crossed), or a
+    grid function that awaits its subject, such as `grid_regular(levels=5)`. The other keywords are
+    those of `fit_resamples`.
 
     >>> wf = recipe("mpg ~ .") >> nearest_neighbor(neighbors=tune())
     >>> tuned = wf >> tune_grid(vfold_cv(datasets.mtcars(), v=4), grid={"neighbors": [3, 5, 7]})
     >>> tuned.columns
     ['id', 'neighbors', '.metric', '.estimator', '.estimate', '.config']
     """
-    study = Study.open(
-        as_workflow(x, preprocessor), resamples, metrics, Control(**control), "tune_grid()"
+    search = GridSearch(initial=grid, stop=Stop(iter=0))
+    return _tune(as_workflow(x, preprocessor), resamples, search, metrics, control, "tune_grid()")
+
+
+@verb(WORKFLOW)
+def tune_bayes(
+    x: Workflow,
+    resamples: Splits,
+    *,
+    iter: Natural = 10,
+    initial: Grid | Result = 5,
+    objective: AcquisitionLike = "ei",
+    surrogate: SurrogateName = "gp",
+    no_improve: Count | None = 10,
+    uncertain: Count | None = None,
+    time_limit: Positive | None = None,
+    target: float | None = None,
+    preprocessor: Any = None,
+    metrics: Any = None,
+    **control: Unpack[ControlOptions],
+) -> Result:
+    """`tune_search` with `bayes_search`, under tidymodels' names and defaults.
+
+    So `objective` is the acquisition, `time_limit` is in minutes, and the search ends after 10
+    iterations with no gain unless `no_improve=None`.
+
+    >>> wf = recipe("mpg ~ .") >> linear_reg(penalty=tune(), mixture=tune(), engine="glmnet")
+    >>> tuned = wf >> tune_bayes(vfold_cv(datasets.mtcars(), v=4), iter=3)
+    >>> tuned[".iter"].max()
+    3
+    """
+    search = bayes_search(
+        iter,
+        initial=initial,
+        surrogate=surrogate,
+        acquisition=objective,
+        uncertain=uncertain,
+        seconds=time_limit and 60 * time_limit,
+        no_improve=no_improve,
+        target=target,
     )
-    if not study.parameters:
-        warn("tune_grid() found nothing marked tune(), so it scores the workflow as it is.")
-    return run_grid(study, grid)
+    return _tune(as_workflow(x, preprocessor), resamples, search, metrics, control, "tune_bayes()")
+
+
+@verb(WORKFLOW)
+def tune_race_anova(
+    x: Workflow,
+    resamples: Splits,
+    *,
+    grid: Grid = 10,
+    burn_in: BurnIn = 3,
+    alpha: OpenProportion = 0.05,
+    num_ties: Count = 10,
+    randomize: bool = True,
+    preprocessor: Any = None,
+    metrics: Any = None,
+    **control: Unpack[ControlOptions],
+) -> Result:
+    """`tune_search` with `race_search`: a grid that drops candidates once they are clearly worse.
+
+    >>> wf = recipe("mpg ~ wt") >> nearest_neighbor(neighbors=tune())
+    >>> folds = vfold_cv(datasets.mtcars(), v=8)
+    >>> raced = wf >> tune_race_anova(folds, grid={"neighbors": [5, 22]}, metrics=mae)
+    >>> show_best(raced).select("neighbors", "n").rows()[0]
+    (5, 8)
+    """
+    search = race_search(grid, burn_in=burn_in, alpha=alpha, num_ties=num_ties, randomize=randomize)
+    workflow = as_workflow(x, preprocessor)
+    return _tune(workflow, resamples, search, metrics, control, "tune_race_anova()")
