@@ -1,6 +1,7 @@
 """Calling metrics: events, names, missing values, sets, users' functions and mistakes."""
 
 import pickle
+from collections.abc import Sequence
 
 import cloudpickle
 import numpy as np
@@ -8,11 +9,14 @@ import pandas as pd
 import polars as pl
 import polars.selectors as cs
 import pytest
+from attrs import evolve
 from sklearn.metrics import median_absolute_error
 
 from foldwise import *
 from foldwise.core.modes import Task
-from foldwise.core.supervised import CLASSIFICATION, REGRESSION
+from foldwise.core.supervised import CLASSIFICATION, NUMERIC, REGRESSION
+from foldwise.metrics import define
+from foldwise.metrics.kinds import NUMBERS, Variant
 from foldwise.metrics.sets import DEFAULT_METRICS, as_metric_set
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -154,6 +158,10 @@ MISTAKES = {
     "holds the probability of 'no'": lambda: roc_auc(DATA, "y", ".pred_no", event="yes"),
     "the classes are 'no', 'yes'": lambda: sens(DATA, "y", event="Yes"),
     "one probability column for each": lambda: roc_auc(DATA, "y", "p", ".pred_no"),
+    "but got '.pred_no', '.pred_yes', 'p'": lambda: roc_auc(
+        DATA, "y", ".pred_no", ".pred_yes", "p"
+    ),
+    "needs classes": lambda: accuracy_vec([1, np.inf], [1, 2]),
     "not predicted classes": lambda: roc_auc(DATA, "y", ".pred_class"),
     "got fractions": lambda: accuracy(DATA, "y", "p"),
     "needs numbers in 'y'": lambda: rmse(DATA, "y", "p"),
@@ -205,6 +213,23 @@ def test_the_defaults_are_tunes():
     assert values(DEFAULT_METRICS["classification"](DATA, "y")) == pytest.approx(
         [0.6, 5 / 6, 0.172]
     )
+
+
+def test_a_kind_can_give_a_number_for_each_value_of_an_option():
+    def variants(options, where):
+        return [Variant(NUMERIC, {".within": at}, {"at": at}) for at in options["within"]]
+
+    @define.metric(evolve(NUMBERS, variants=variants, options={"within": Sequence}), "maximize")
+    def near(truth, estimate, *, at):
+        return np.mean(np.abs(estimate - truth.values) <= at, axis=-1)
+
+    metrics = metric_set(near, mae, within=np.array([1.0, 5.0]))
+
+    assert metrics(pl.DataFrame({"y": [0, 0], ".pred": [1, 3]}), "y").rows() == [
+        ("near", "standard", 1, 0.5),
+        ("near", "standard", 5, 1),
+        ("mae", "standard", None, 2),
+    ]
 
 
 def max_gap(truth, estimate, scale=1):

@@ -26,6 +26,8 @@ Levels = tuple[Any, ...]
 UNNAMED = ""
 _PREFIX = ".pred_"
 _ROUNDING = 1e-6
+# How far from one the probabilities of a row may add up to, once rounded for a file.
+_SLACK = 0.05
 
 
 def _labels(column: pl.Series, where: str) -> tuple[Table, Levels]:
@@ -33,7 +35,9 @@ def _labels(column: pl.Series, where: str) -> tuple[Table, Levels]:
     name, column = column.name, column.alias("class")
     values, dtype = read_column(column)
     table = Table({"class": values}, len(column), {} if dtype is None else {"class": dtype})
-    fractional = column.dtype.is_float() and (column.floor() != column).any()
+    fractional = (
+        column.dtype.is_float() and ((column.floor() != column) | column.is_infinite()).any()
+    )
     if table.kind("class") in ("date", "other") or fractional:
         raise DataError(
             f"{where} needs classes (text, booleans or whole numbers) in {name!r}, but got "
@@ -116,6 +120,10 @@ def _with_absent_levels(levels: Levels, names: list[str]) -> Levels:
     return tuple(sorted({*levels, *absent}))
 
 
+def _add_up(columns: list[Array]) -> bool:
+    return not np.any(np.abs(np.sum(columns, axis=0) - 1) > _SLACK)
+
+
 def _column_event(name: str, levels: Levels, event: Any, where: str) -> int:
     """Whose probability a lone column is."""
     named, told = level_named(name, levels), event_position(levels, event, where)
@@ -155,7 +163,11 @@ def read_scores(truth: Columns, estimate: Columns, options: Args, where: str) ->
     columns = [numbers(column, where, advice) for column in estimate]
     names = [column.name for column in estimate]
     if not _is_declared(actual):
-        levels = _completed(_with_absent_levels(levels, names))
+        fuller = _with_absent_levels(levels, names)
+        # A stray column, such as the weights, must not pass for a class.
+        if fuller != levels and (len(names) == 1 or _add_up(columns)):
+            levels = fuller
+        levels = _completed(levels)
     if len(names) == 1 and len(levels) == 1:
         levels += (f"not {levels[0]}",) if isinstance(levels[0], str) else (levels[0] + 1,)
     if len(names) == 1 and len(levels) == 2:

@@ -12,6 +12,7 @@ from foldwise.core.display import brief, call_text
 from foldwise.core.errors import ArgumentError, SpecError, listed
 from foldwise.core.modes import Task
 from foldwise.core.scoring import Scorer
+from foldwise.core.values import value_key
 from foldwise.metrics.base import Metric, score_table
 from foldwise.metrics.calls import ScoresFrames
 from foldwise.metrics.classes import accuracy
@@ -28,7 +29,7 @@ def _suffix(metric: Metric, twins: Sequence[Metric]) -> str:
     own = {
         name: value
         for name, value in metric.options.items()
-        if any(name not in twin.options or twin.options[name] != value for twin in twins)
+        if any(value_key(twin.options.get(name)) != value_key(value) for twin in twins)
     }
     words = [_word(value) for value in own.values()]
     return "".join(f"_{n}_{w}" for n, w in zip(own, words, strict=True)) if all(words) else ""
@@ -95,11 +96,12 @@ class MetricSet(ScoresFrames):
 
     def configured(self, options: Mapping[str, Any]) -> Self:
         for name, value in options.items():
-            held = [m.options.get(name) for m in self.metrics if name in m.option_names()]
-            if value is not None and None not in held and value not in held:
+            takers = [m for m in self.metrics if name in m.option_names()]
+            differ = (name in m.options and m.configured({name: value}) != m for m in takers)
+            if value is not None and all(differ):
                 raise SpecError(
-                    f"metric_set() got {name}={brief(value)}, which would have no effect: its "
-                    f"metrics already have {name}={brief(held[0])}. Give it in one place."
+                    f"metric_set() got {name}={brief(value)}, but its metrics already have "
+                    f"{name}={brief(takers[0].options[name])}. Give it in one place."
                 )
         return self.with_options(**options)
 
