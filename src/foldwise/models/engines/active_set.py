@@ -28,10 +28,14 @@ class Quadratic:
     lasso: Floats
     ridge: Floats
 
-    def minimise(self, start: Floats) -> tuple[Floats, bool]:
-        """The minimum, and whether it was reached."""
+    def minimise(self, start: Floats, guess: Floats) -> tuple[Floats, bool]:
+        """The minimum, and whether it was reached.
+
+        The first face has the signs of `start`, and the coefficients that would leave 0 at `guess`.
+        """
         b, signs, pull = start, np.where(self.lasso > 0, np.sign(start), 1.0), self._pull(start)
         value, settled, seen = self._value(b, pull), False, set()
+        pull = pull if guess is start else self._pull(guess)
         for _ in range(_ROUNDS_PER_COEFFICIENT * len(b)):
             entrants = self._entrants(b, signs, pull)
             if settled:

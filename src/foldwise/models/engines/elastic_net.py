@@ -15,14 +15,15 @@ from foldwise.models.engine import Design
 from foldwise.models.engines.active_set import Quadratic
 from foldwise.models.engines.coefficients import arrays
 from foldwise.models.engines.curvature import Curvature, Rooted, Square, is_wide
-from foldwise.models.engines.likelihoods import Likelihood, Point
+from foldwise.models.engines.likelihoods import Likelihood, Point, unit_weights
 from foldwise.models.engines.moments import Moments, centre_block, spreads
 
 # The lasso has many minima when columns are collinear. A trace of ridge picks the shortest, so
 # that the answer does not depend on the path to it.
-_TRACE_OF_RIDGE = 1e-10
+_TRACE_OF_RIDGE = 1e-9
 _FAINTEST_RIDGE = 1e-12
 _DAMPING = 1e-14
+_NO_VARIANCE = 1e-14
 _TOLERANCE = 1e-9
 _TIGHTEST = 1e-13
 # Rounding may stop progress this many times short of the tolerance.
@@ -59,11 +60,10 @@ class Scaling:
 def _standardised(design: Design) -> tuple[Scaling, Floats]:
     """An array of (1 + varying columns, rows), the first of which is all 1."""
     columns = np.array([np.ones(design.x.height), *arrays(design.x)])
-    centred, weights = columns[1:], design.weights
-    means = np.average(centred, axis=1, weights=weights)
+    centred, weights = columns[1:], unit_weights(design)
+    means = centred @ weights
     centred -= means[:, None]
-    squares = np.vecdot(centred, centred if weights is None else centred * weights)
-    scaling = Scaling.of(squares / (design.x.height if weights is None else weights.sum()), means)
+    scaling = Scaling.of(np.einsum("ji,ji,i->j", centred, centred, weights), means)
     if len(scaling.varying) < len(centred):
         columns = columns[np.append(0, scaling.varying + 1)]
     columns[1:] /= scaling.deviations[:, None]
@@ -82,8 +82,10 @@ class Problem(Protocol):
     def null(self) -> tuple[Floats, float]:
         """The minimum with no predictors, and the lasso penalty at which that is the answer."""
 
-    def minimise(self, lasso: Floats, ridge: Floats, start: Floats) -> tuple[Floats, bool]:
-        """The minimum, and whether it was reached."""
+    def minimise(
+        self, lasso: Floats, ridge: Floats, start: Floats, guess: Floats
+    ) -> tuple[Floats, bool]:
+        """The minimum, and whether it was reached. See `Quadratic.minimise`."""
 
     def coefficients(self, found: Floats) -> Floats:
         """On the data's own scale, as (sets of coefficients, 1 + columns)."""
@@ -91,7 +93,7 @@ class Problem(Protocol):
 
 @frozen(eq=False)
 class Gaussian:
-    """Least squares, with the outcome standardised too: it has mean `centre` and deviation `unit`."""
+    """Least squares, on an outcome standardised from mean `centre` and deviation `unit`."""
 
     scaling: Scaling
     curvature: Curvature
@@ -109,7 +111,7 @@ class Gaussian:
         if is_wide(len(design.x.columns), design.x.height):
             scaling, columns = _standardised(design)
             root = columns[1:]
-            root *= np.sqrt((1 if weights is None else weights) / total)
+            root *= np.sqrt(unit_weights(design))
             curvature, target = Rooted(root), root @ outcome[0] / np.sqrt(total)
         else:
             moments = Moments.of([*arrays(design.x), y], weights)
@@ -122,11 +124,13 @@ class Gaussian:
     def null(self) -> tuple[Floats, float]:
         return np.zeros(len(self.target)), float(np.abs(self.target).max(initial=0))
 
-    def minimise(self, lasso: Floats, ridge: Floats, start: Floats) -> tuple[Floats, bool]:
+    def minimise(
+        self, lasso: Floats, ridge: Floats, start: Floats, guess: Floats
+    ) -> tuple[Floats, bool]:
         if not self.target.any():
             return start, True
         ridge = np.maximum(ridge, _trace(1e-4 * _weakest(lasso)))
-        return Quadratic(self.curvature, self.target, lasso, ridge).minimise(start)
+        return Quadratic(self.curvature, self.target, lasso, ridge).minimise(start, guess)
 
     def coefficients(self, found: Floats) -> Floats:
         return self.scaling.undo(self.centre, found[None] * self.unit)
@@ -145,7 +149,7 @@ class Generalised:
     def of(cls, design: Design, likelihood: Likelihood) -> "Generalised":
         scores = np.broadcast_to(likelihood.null_scores()[:, None], likelihood.y.shape)
         variance = float(likelihood.at(scores).variances.max())
-        unit = variance if variance > _DAMPING else 1.0
+        unit = variance if variance > _NO_VARIANCE else 1.0
         scaled = evolve(likelihood, weights=likelihood.weights / unit)
         return cls(*_standardised(design), scaled, unit)
 
@@ -165,7 +169,9 @@ class Generalised:
             own[:, 0] -= own[:, 0].mean()
         return own
 
-    def minimise(self, lasso: Floats, ridge: Floats, start: Floats) -> tuple[Floats, bool]:
+    def minimise(
+        self, lasso: Floats, ridge: Floats, start: Floats, guess: Floats
+    ) -> tuple[Floats, bool]:
         # Near separation the loss is as flat as the penalty is small, so both follow the penalty.
         strength = _weakest(lasso + ridge)
         trace = _trace(1e-7 * strength)
@@ -241,4 +247,4 @@ def _newton_goal(
     # Damping keeps the system positive definite despite rounding, and vanishes at the minimum.
     damping = _DAMPING * curvature.size
     target = curvature.times(b) + damping * b + pull
-    return Quadratic(curvature, target, lasso, ridge + damping).minimise(b)[0]
+    return Quadratic(curvature, target, lasso, ridge + damping).minimise(b, b)[0]

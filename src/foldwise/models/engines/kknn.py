@@ -1,5 +1,6 @@
 """The "kknn" engine: kernel-weighted nearest neighbours, with one search for a whole grid."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from statistics import NormalDist
 
@@ -39,10 +40,11 @@ _BY_DISTANCE: dict[str, Callable[[Floats], Floats]] = {
 }
 
 
+@functools.lru_cache(maxsize=256)
 def _optimal(k: int, width: int) -> Floats:
     """Samworth's weights, which depend on a neighbour's place and the number of predictors."""
     powers = np.arange(k + 1.0) ** (1 + 2 / width)
-    return np.asarray(1 + width / 2 - width / (2 * k ** (2 / width)) * (powers[1:] - powers[:-1]))
+    return read_only(1 + width / 2 - width / (2 * k ** (2 / width)) * (powers[1:] - powers[:-1]))
 
 
 def _by_rank(distances: Floats) -> Floats:
@@ -98,7 +100,8 @@ class KknnFit(EngineFit):
         outcomes, distances = self.neighborhood.around(x)
         outcomes, weights = outcomes[:, : self.neighbors], self._weights(distances, len(x.columns))
         if not self.classes:
-            return np.asarray(np.vecdot(outcomes, weights) / weights.sum(axis=-1))
+            totals = outcomes @ weights if weights.ndim == 1 else np.vecdot(outcomes, weights)
+            return np.asarray(totals / weights.sum(axis=-1))
         votes = self._votes(outcomes, weights)
         return np.asarray(votes / votes.sum(axis=1, keepdims=True))
 

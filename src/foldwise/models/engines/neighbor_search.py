@@ -45,7 +45,7 @@ class NeighborIndex:
         width, height = points.shape
         positions = _without_surplus_copies(points, reach)
         points, tree = points.take(positions, axis=1), None
-        if power >= 1 and 0 < width <= _TREE_MOST_COLUMNS and len(positions) > 512 * 1.6**width:
+        if _suits_tree(width, len(positions), power):
             from scipy.spatial import KDTree
 
             tree = KDTree(points.T, balanced_tree=False)
@@ -117,6 +117,12 @@ class NeighborIndex:
         for block in blocks:
             scores = cdist(np.ascontiguousarray(block.T), points, "minkowski", p=self.power)
             yield scores <= _at_least(scores, self.reach)[:, None] * _MARGIN
+
+
+def _suits_tree(width: int, height: int, power: float) -> bool:
+    """A tree needs more points for each further column, and fewer where a scan must take powers."""
+    fewest = 512 if power in (1, 2) else 32
+    return power >= 1 and 0 < width <= _TREE_MOST_COLUMNS and height > fewest * 1.6**width
 
 
 def _runs(count: int, step: int) -> Iterator[slice]:

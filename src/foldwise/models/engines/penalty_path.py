@@ -53,17 +53,20 @@ class Path:
             trail = [_Solved(math.nan, head.lasso, head.found)]
             for penalty in penalties[mixture]:
                 for step in _steps(min(trail[-1].lasso, largest), largest, penalty, mixture):
-                    trail = [trail[-1], self._at(step, mixture, _guess(trail, step))]
+                    trail = [trail[-1], self._at(step, mixture, trail)]
                 solved = trail[-1]
                 answers[penalty, mixture] = self.problem.coefficients(solved.found), solved.reached
                 if penalty == penalties[mixture][0]:
                     head = solved
         return answers
 
-    def _at(self, penalty: float, mixture: float, start: Floats) -> _Solved:
+    def _at(self, penalty: float, mixture: float, trail: list[_Solved]) -> _Solved:
         scaled = penalty / self.problem.unit
         lasso, ridge = self.lasso * (scaled * mixture), self.ridge * (scaled * (1 - mixture))
-        return _Solved(penalty, penalty * mixture, *self.problem.minimise(lasso, ridge, start))
+        guess = _guess(trail, penalty)
+        start = np.where(guess * trail[-1].found > 0, guess, 0)
+        found, reached = self.problem.minimise(lasso, ridge, start, guess)
+        return _Solved(penalty, penalty * mixture, found, reached)
 
 
 def _steps(lasso: float, largest: float, penalty: float, mixture: float) -> list[float]:
@@ -76,10 +79,9 @@ def _steps(lasso: float, largest: float, penalty: float, mixture: float) -> list
 
 
 def _guess(trail: list[_Solved], penalty: float) -> Floats:
-    """Carry on the line through the last two answers, stopping coefficients at 0."""
+    """Carry on the line through the last two answers."""
     before, last = trail[0], trail[-1]
     if not before.penalty > last.penalty:
         return last.found
     onward = min((last.penalty - penalty) / (before.penalty - last.penalty), _FARTHEST_GUESS)
-    guess = last.found + onward * (last.found - before.found)
-    return np.where(guess * last.found > 0, guess, 0)
+    return last.found + onward * (last.found - before.found)
