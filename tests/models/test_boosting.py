@@ -226,3 +226,11 @@ def test_the_defaults_learn_from_a_small_table(engine):
     residuals = augment(fit(boost_tree(engine=engine), "mpg ~ .", cars), cars)[".resid"]
 
     assert residuals.std() < cars["mpg"].std() / 2
+
+
+def test_an_objective_that_yields_no_probabilities_is_an_error():
+    data = simulated("classification", classes=2)
+    spec = boost_tree(learn_rate=1) >> set_engine("lightgbm", objective="regression")
+
+    with pytest.raises(SpecError, match="does not yield probabilities"):
+        predict(fit(spec, "y ~ .", data), data)

@@ -241,8 +241,8 @@ def test_specifications_and_fits_survive_plain_pickle(spec):
 
 @pytest.mark.slow
 def test_answers_do_not_depend_on_the_threads(spec):
-    many = spec.label in ("boost_tree", "rand_forest", "extra_trees")
-    train = data_for(spec, 60_000 if many else 400)
+    many = spec.label in ("rand_forest", "extra_trees")
+    train = data_for(spec, 260_000 if spec.label == "boost_tree" else 8000 if many else 400)
 
     def on(threads):
         token = THREAD_SHARE.set(threads)

@@ -15,10 +15,10 @@ from foldwise.core.protocols import Needs, Predictor
 from foldwise.core.rows import Rows
 from foldwise.core.tuning import Tune
 from foldwise.core.values import is_estimator
-from foldwise.models.engine import Design
+from foldwise.models.engine import Design, Settings
 from foldwise.models.engines.common import SUPERVISED
 from foldwise.models.engines.functions import fit_functions, named_parameters
-from foldwise.models.engines.wrapped import configured, fit_estimators, mode_of, needs_of
+from foldwise.models.engines.wrapped import Template, fit_estimators, mode_of
 from foldwise.models.fitted import FittedModel
 from foldwise.models.spec import ModelSpec, ModelType
 
@@ -61,14 +61,17 @@ class _EstimatorSpec(_WrapperSpec):
         self.modes()
 
     @functools.cached_property
-    def _estimator(self) -> Any:
-        return configured(self.args)
+    def _template(self) -> Template:
+        return Template.of(self.args)
+
+    def settings(self) -> Settings:
+        return evolve(super().settings(), engine_args={"template": self._template})
 
     def modes(self) -> frozenset[str]:
-        return frozenset({mode_of(self._estimator, self.mode)})
+        return frozenset({mode_of(self._template.estimator, self.mode)})
 
     def needs(self) -> Needs:
-        return needs_of(self._estimator)
+        return self._template.needs()
 
 
 @frozen(repr=False)

@@ -20,7 +20,14 @@ from foldwise.models.engines.common import (
     threads_for,
     translated,
 )
-from foldwise.models.engines.rounds import Booster, Run, boosted, check_boosting, smallest_leaf, stopping_rows
+from foldwise.models.engines.rounds import (
+    Booster,
+    Run,
+    boosted,
+    check_boosting,
+    smallest_leaf,
+    stopping_rows,
+)
 from foldwise.models.engines.tree import TREE_NEEDS
 
 _SAME = {

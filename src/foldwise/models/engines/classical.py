@@ -62,7 +62,9 @@ def _shrinking(settings: Settings) -> dict[str, Any]:
 
 @_engine(discrim_linear, _discriminant("Linear"))
 def _fit_linear(estimators: Estimators, design: Design, settings: Settings) -> EngineFit:
-    varies = np.any([np.ptp(design.matrix[design.y == k], axis=0) for k in np.unique(design.y)], axis=0)
+    varies = np.any(
+        [np.ptp(design.matrix[design.y == k], axis=0) for k in np.unique(design.y)], axis=0
+    )
     telling = ~varies & (np.ptp(design.matrix, axis=0) > 0)
     if telling.any() and not (settings["penalty"] and varies.any()):
         raise DataError(

@@ -13,7 +13,12 @@ from foldwise.core.modes import Request
 from foldwise.core.table import Table
 from foldwise.core.values import Array
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
-from foldwise.models.engines.common import SUPERVISED, check_engine_args, check_predictors, importance_frame
+from foldwise.models.engines.common import (
+    SUPERVISED,
+    check_engine_args,
+    check_predictors,
+    importance_frame,
+)
 
 
 @frozen(eq=False)

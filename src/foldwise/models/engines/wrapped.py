@@ -1,5 +1,6 @@
 """A user's scikit-learn estimator: what it is for, what it needs, and how it is fitted."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ from foldwise.models.engines.scikit import answer, last_step, tidy_estimator, we
 _MODES = {"regressor": "regression", "classifier": "classification", "clusterer": "clustering"}
 
 
-def configured(args: Mapping[str, Any]) -> Any:
+def _configured(args: Mapping[str, Any]) -> Any:
     """The estimator among `args`, which is a private copy, with the closed arguments set."""
     given = dict(args)
     estimator = given.pop("estimator")
@@ -83,17 +84,6 @@ def _takes_missing(estimator: Any) -> bool:
     return True
 
 
-def needs_of(estimator: Any) -> Needs:
-    from sklearn.utils.validation import has_fit_parameter
-
-    return Needs(
-        "none" if _picks_columns(_parts(estimator.get_params(), estimator)) else "dummies",
-        missing=_takes_missing(estimator),
-        infinite=False,
-        weights=has_fit_parameter(last_step(estimator)[1], "sample_weight"),
-    )
-
-
 def _input(x: Table, as_frame: bool) -> Any:
     """A copy of its own, since an estimator may write to what it is given."""
     return x.to_frame() if as_frame else x.matrix()
@@ -149,30 +139,50 @@ class WrappedFit(EngineFit):
         return self.estimator
 
 
-def _fit_estimator(design: Design, settings: Settings) -> WrappedFit:
-    estimator = configured(settings.args)
-    params = estimator.get_params()
-    seeds = {
-        name: derive_seed(design.seed, name) if "__" in name else design.seed
-        for name, value in params.items()
-        if value is None and name.rpartition("__")[2] == "random_state"
-    }
-    estimator.set_params(**seeds)
-    parts = _parts(params, estimator)
-    # Classes go by name, for arguments such as `class_weight`; but XGBoost takes only positions.
-    numbered = _comes_from(parts, "xgboost")
-    labels = np.arange(len(design.classes)) if numbered else np.array(design.classes)
-    y = (
-        None
-        if design.mode == "clustering"
-        else labels[design.y]
-        if len(labels)
-        else design.y.copy()
-    )
-    as_frame = _picks_columns(parts)
-    estimator.fit(_input(design.x, as_frame), y, **weight_args(estimator, design))
-    return WrappedFit(estimator, design.x.names, as_frame, labels, design.mode)
+@frozen(eq=False)
+class Template:
+    """An estimator with its arguments set, and what its parameters show, read once for all fits.
+
+    Classes go by name, for arguments such as `class_weight`, unless it takes only `numbered` ones.
+    """
+
+    estimator: Any
+    unseeded: tuple[str, ...]
+    as_frame: bool
+    numbered: bool
+
+    @classmethod
+    def of(cls, args: Mapping[str, Any]) -> "Template":
+        estimator = _configured(args)
+        params = estimator.get_params()
+        unset = (name for name, value in params.items() if value is None)
+        unseeded = tuple(name for name in unset if name.rpartition("__")[2] == "random_state")
+        parts = _parts(params, estimator)
+        return cls(estimator, unseeded, _picks_columns(parts), _comes_from(parts, "xgboost"))
+
+    def needs(self) -> Needs:
+        from sklearn.utils.validation import has_fit_parameter
+
+        return Needs(
+            "none" if self.as_frame else "dummies",
+            missing=_takes_missing(self.estimator),
+            infinite=False,
+            weights=has_fit_parameter(last_step(self.estimator)[1], "sample_weight"),
+        )
+
+    def fit(self, design: Design) -> WrappedFit:
+        seeds = {
+            n: derive_seed(design.seed, n) if "__" in n else design.seed for n in self.unseeded
+        }
+        estimator = copy.deepcopy(self.estimator)
+        estimator.set_params(**seeds)
+        labels = np.arange(len(design.classes)) if self.numbered else np.array(design.classes)
+        y = None
+        if design.mode != "clustering":
+            y = labels[design.y] if design.classes else design.y.copy()
+        estimator.fit(_input(design.x, self.as_frame), y, **weight_args(estimator, design))
+        return WrappedFit(estimator, design.x.names, self.as_frame, labels, design.mode)
 
 
 def fit_estimators(design: Design, candidates: Sequence[Settings]) -> Iterator[EngineFit]:
-    return (_fit_estimator(design, settings) for settings in candidates)
+    return (settings.engine_args["template"].fit(design) for settings in candidates)
