@@ -79,7 +79,7 @@ class Quadratic:
         """The signs of the coefficients outside the face that most want to leave 0."""
         noise = _ROUNDING * self.curvature.size * (1 + np.sqrt(b @ b))
         excess = (np.abs(pull) - self.lasso) * (signs == 0)
-        room = max(np.count_nonzero(signs) // 2, _FEWEST_ENTRANTS)
+        room = max(int(np.count_nonzero(signs)) // 2, _FEWEST_ENTRANTS)
         if np.count_nonzero(entering := excess > noise) > room:
             # Duplicate columns pull equally, and enter together.
             entering &= excess >= np.partition(excess, -room)[-room] - noise

@@ -26,7 +26,7 @@ def linear_scores(x: Table, coefficients: Floats) -> Floats:
     """Scores of (..., rows) from coefficients of (..., 1 + columns), the intercept first."""
     slopes = coefficients[..., 1:]
     if x.height * len(x.columns) <= _MOST_SHARED_CELLS:
-        scores = slopes @ shared_matrix(x).T
+        scores: Floats = slopes @ shared_matrix(x).T
     else:
         scores = np.concatenate([slopes @ b for _, b in row_blocks(arrays(x), x.height)], axis=-1)
     scores += coefficients[..., :1]

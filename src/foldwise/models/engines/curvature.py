@@ -41,7 +41,7 @@ class Square:
         self._ridge, self._factor = np.empty(0), np.empty((0, 0))
 
     def times(self, vector: Floats) -> Floats:
-        return self.matrix @ vector
+        return np.asarray(self.matrix @ vector)
 
     def solve(self, face: Ints, ridge: Floats, target: Floats) -> Floats:
         wanted = np.zeros(len(ridge))
@@ -81,7 +81,7 @@ class Rooted:
         self.size = float(self._diagonal.max(initial=0))
 
     def times(self, vector: Floats) -> Floats:
-        return self.root @ (vector @ self.root)
+        return np.asarray(self.root @ (vector @ self.root))
 
     def solve(self, face: Ints, ridge: Floats, target: Floats) -> Floats:
         found = np.zeros(len(ridge))

@@ -174,9 +174,9 @@ class Generalised:
     ) -> tuple[Floats, bool]:
         # Near separation the loss is as flat as the penalty is small, so both follow the penalty.
         strength = _weakest(lasso + ridge)
-        trace = _trace(1e-7 * strength)
         tolerance = min(max(1e-6 * strength, _TIGHTEST), _TOLERANCE)
-        lasso, ridge = self._flat(lasso), np.maximum(self._flat(ridge), trace)
+        lasso = self._flat(lasso, 0)
+        ridge = self._flat(np.maximum(ridge, _trace(1e-6 * strength)), _FAINTEST_RIDGE)
         b, point, last = start, self._at(start), np.inf
         free, curvature = np.zeros(len(b), dtype=bool), None
         for _ in range(_MOST_STEPS):
@@ -193,8 +193,8 @@ class Generalised:
             (b, point), last = self._descend(b, point, goal, lasso, ridge), worst
         return b, bool(worst <= _STALLED * tolerance)
 
-    def _flat(self, penalties: Floats) -> Floats:
-        flat = np.zeros(self.shape)
+    def _flat(self, penalties: Floats, intercepts: float) -> Floats:
+        flat = np.full(self.shape, intercepts, dtype=np.float64)
         flat[:, 1:] = penalties
         return flat.ravel()
 

@@ -76,14 +76,14 @@ class Likelihood(ABC):
     def hessian(self, point: Point, columns: Sequence[Floats]) -> Floats:
         """Second derivatives, given for each set of coefficients its (columns, rows)."""
         root = self.hessian_root(point, columns)
-        return root @ root.T
+        return np.asarray(root @ root.T)
 
     def hessian_root(self, point: Point, columns: Sequence[Floats]) -> Floats:
         """A matrix that, times its transpose, is the Hessian."""
         return np.asarray(columns[0] * np.sqrt(self.weights * point.variances[0]))
 
     def _null_means(self) -> Floats:
-        return np.maximum(self.y @ self.weights, _NEARLY_NONE)
+        return np.asarray(np.maximum(self.y @ self.weights, _NEARLY_NONE))
 
 
 class Binomial(Likelihood):

@@ -160,4 +160,4 @@ def _without_surplus_copies(points: Floats, reach: int) -> Ints:
     order = np.argsort(signatures, kind="stable")
     starts = np.append(True, np.diff(points[:, order]).any(axis=0))
     copy = everyone - np.maximum.accumulate(everyone * starts)
-    return np.sort(order[copy < reach])
+    return np.asarray(np.sort(order[copy < reach]))
