@@ -20,8 +20,9 @@ def as_nominal(table: Table, name: str) -> Nominal:
     if not isinstance(column, np.ndarray):
         return table.nominal(name)
     gaps = np.isnan(column)
-    if table.kind(name) == "logical" and np.all((column == 0) | (column == 1) | gaps):
-        return Nominal(np.where(gaps, MISSING, column).astype(np.int32), ("false", "true"))
+    if table.kind(name) == "logical":
+        # Rounding settles the rows that step_smote has put between the two.
+        return Nominal(np.where(gaps, MISSING, column.round() != 0).astype(np.int32), ("false", "true"))
     values = np.unique(column[~gaps])
     levels = tuple(str(int(value) if value % 1 == 0 else value) for value in values.tolist())
     codes = np.where(gaps, MISSING, np.searchsorted(values, column)).astype(np.int32)

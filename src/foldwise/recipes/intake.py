@@ -141,7 +141,8 @@ class Blueprint(Learned):
             ):
                 return Nominal.from_series(given.cast(pl.String))
         elif isinstance(column, np.ndarray):
-            return column
+            floats = given.name not in self.template.dtypes
+            return column.astype(np.float64, copy=False) if floats else column
         if self.roles.get(given.name, OUTCOME) != OUTCOME:
             return column
         raise DataError(

@@ -1,7 +1,7 @@
 """Steps that fill each column's gaps with one value."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
 
 import numpy as np
@@ -40,7 +40,9 @@ class Filled(Learned):
 
     def apply(self, table: Table) -> Table:
         filled = {name: self._filled(table, name, value) for name, value in self.values.items()}
-        return table.replace(filled, same_types=True)
+        # A column's type must not depend on whether this batch had a gap.
+        fractional = [n for n, value in self.values.items() if isinstance(value, float) and value % 1]
+        return as_floats(table.replace(filled, same_types=True), fractional)
 
     def _filled(self, table: Table, name: str, value: float | str) -> Column:
         if not isinstance(value, str):
@@ -57,6 +59,10 @@ class Filled(Learned):
         if any(isinstance(value, str) for value in values):
             return terms_frame(self.values, value=[str(value) for value in values])
         return terms_frame(self.values, value=pl.Series(values, dtype=pl.Float64))
+
+
+def as_floats(table: Table, names: Iterable[str]) -> Table:
+    return table.replace({name: table.numbers(name) for name in names})
 
 
 def filled_at(table: Table, name: str, rows: Ints, values: float | Array | Nominal) -> Column:

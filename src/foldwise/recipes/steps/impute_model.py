@@ -17,7 +17,7 @@ from foldwise.core.values import Array, Floats, Ints, read_only
 from foldwise.recipes.learned import terms_frame
 from foldwise.recipes.selectors import Term, all_date_predictors, all_predictors, has_type
 from foldwise.recipes.step import step
-from foldwise.recipes.steps.impute import Filled, fill_by, filled_at
+from foldwise.recipes.steps.impute import Filled, as_floats, fill_by, filled_at
 from foldwise.recipes.steps.scaling import moments
 from foldwise.recipes.training import Training
 
@@ -67,7 +67,7 @@ class Regressed(Learned):
             for name, beta in self.coefficients.items()
             if (own := gaps[name][rows]).any()
         }
-        return table.replace(filled)
+        return as_floats(table.replace(filled), self.coefficients)
 
     def tidy(self) -> pl.DataFrame:
         return terms_frame(self.coefficients)
@@ -168,7 +168,8 @@ class Borrowed(Learned):
         filled = {}
         for name, (places, nearest) in self._nearest(table.take(rows)).items():
             filled[name] = filled_at(table, name, rows[places], self._pooled(name, nearest))
-        return self.fallback.apply(table.replace(filled, same_types=True))
+        averaged = [name for name in gaps if self.donors.kind(name) == "numeric"]
+        return as_floats(self.fallback.apply(table.replace(filled, same_types=True)), averaged)
 
     def _nearest(self, table: Table) -> dict[str, tuple[Ints, Ints]]:
         """For each column, the rows that can be filled, and the donors of each."""
@@ -224,7 +225,7 @@ def step_impute_knn(
 
     >>> data = pl.DataFrame({"x": [1, 2, 3, 9], "z": [10, None, 20, 90]})
     >>> (recipe("~ .") >> step_impute_knn("z", neighbors=2) >> prep(data) >> bake(None))["z"][1]
-    15
+    15.0
     """
     names, helpers, table = train.values(terms), _helpers(train, impute_with), train.table
     levels = {n: table.nominal(n).levels for n in helpers if table.kind(n) == "nominal"}

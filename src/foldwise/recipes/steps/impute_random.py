@@ -18,7 +18,7 @@ from foldwise.recipes.draws import Dice
 from foldwise.recipes.learned import terms_frame
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
-from foldwise.recipes.steps.impute import UNKNOWN, filled_at, observed, warn_if_empty
+from foldwise.recipes.steps.impute import UNKNOWN, as_floats, filled_at, observed, warn_if_empty
 from foldwise.recipes.training import Training
 
 __all__ = ["step_impute_hist", "step_impute_lower", "step_impute_sample"]
@@ -66,7 +66,7 @@ class Drawn(Learned):
             name: filled_at(table, name, wanted[name], self.urns[name].draw(uniform))
             for name, uniform in self.dice.roll(table, wanted).items()
         }
-        return table.replace(filled, same_types=not self.floors)
+        return as_floats(table.replace(filled, same_types=True), self.floors or ())
 
     def tidy(self) -> pl.DataFrame:
         return terms_frame(self.urns, **{"value": [*self.floors.values()]} if self.floors else {})
