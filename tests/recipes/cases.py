@@ -1,6 +1,7 @@
 """An example of every step, on one frame that has a column of every kind."""
 
 import datetime
+import functools
 
 import numpy as np
 import polars as pl
@@ -8,10 +9,13 @@ from sklearn.preprocessing import RobustScaler
 
 from foldwise import *
 
-ODD = {
-    "a": "^a$", "b": "*", "pos": "größe in m²", "p": "^p.*$", "gap": "a gap", "g": "g`1", "y": "^y$",
-    "gg": "g.g", "when": "^when$", "flag": "[flag]", "count": "", "cls": "class:",
-}  # fmt: skip
+
+def patterned(name):
+    return "*" if name == "g" else f"^{name}$"
+
+
+def wordy(name):
+    return "*" if name == "a" else f"größe `{name}` (m²)"
 
 
 def frame(height=120, seed=0):
@@ -44,6 +48,7 @@ def centred(state, frame):
     return pl.DataFrame([column - state[column.name] for column in frame])
 
 
+@functools.cache
 def cases(n):
     """For each step, its arguments. `n` gives each column's name."""
     a, b, pos, p, gap, g, gg, cls = (n(k) for k in ("a", "b", "pos", "p", "gap", "g", "gg", "cls"))

@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 from foldwise import *
 from foldwise.core.space import bounds, parameters_of
 from foldwise.recipes.step import STEPS
-from tests.recipes.cases import ODD, base, cases, example, frame
+from tests.recipes.cases import base, cases, example, frame, patterned, wordy
 
 pytestmark = pytest.mark.filterwarnings("ignore:New levels", "error::RuntimeWarning")
 
@@ -82,10 +82,11 @@ def test_the_outcome_is_not_needed(verb):
     assert_same(bake(prepped(verb), NEW.drop("y")), bake(prepped(verb), NEW).drop("y"))
 
 
-@pytest.mark.parametrize("verb", [verb for verb in CASES if verb is not step_mutate], ids=repr)
-def test_odd_names_work(verb):
-    odd = prep(example(verb, ODD.get), TRAIN.rename(ODD))
-    baked, plain = bake(odd, NEW.rename(ODD)), bake(prepped(verb), NEW)
+@every_step
+@pytest.mark.parametrize("odd", [patterned, wordy])
+def test_odd_names_work(verb, odd):
+    learned = prep(example(verb, odd), TRAIN.rename(odd))
+    baked, plain = bake(learned, NEW.rename(odd)), bake(prepped(verb), NEW)
     assert baked.shape == plain.shape
     if verb not in (step_impute_sample, step_impute_hist, step_impute_lower):  # keyed by name
         assert_same(baked.rename(dict(zip(baked.columns, plain.columns, strict=True))), plain)

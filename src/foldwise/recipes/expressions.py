@@ -70,7 +70,7 @@ class Inputs:
         columns = [
             _as_in_training(table.series(name), dtype)
             if name in self.names
-            else pl.Series(name, dtype=dtype).clear(table.height)
+            else pl.Series(dtype=dtype).clear(table.height).alias(name)
             for name, dtype in self.schema.items()
         ]
         return pl.DataFrame(columns) if columns else pl.DataFrame(height=table.height)

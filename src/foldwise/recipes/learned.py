@@ -25,6 +25,11 @@ def terms_frame(terms: Iterable[str], **columns: Any) -> pl.DataFrame:
     return pl.DataFrame({"terms": pl.Series(names, dtype=pl.String), **filled})
 
 
+def unnamed(column: pl.Series) -> pl.Series:
+    """Many Series methods look the column up by its name, and take `^a$` or `*` for a pattern."""
+    return column.alias("")
+
+
 def spent(table: Table, terms: Sequence[str], keep: bool) -> Table:
     """The table without the columns that new ones were made from, unless they are to be kept."""
     return table if keep else table.drop(terms)

@@ -9,7 +9,7 @@ import polars as pl
 from foldwise.core.errors import ArgumentError, DataError, suggest
 from foldwise.core.nominal import MISSING, Nominal
 from foldwise.core.table import Table
-from foldwise.recipes.learned import Derived, Made
+from foldwise.recipes.learned import Derived, Made, unnamed
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
@@ -61,7 +61,7 @@ def calendar_features(
     features: Mapping[str, Sequence[str]], labels: Mapping[str, tuple[str, ...]], table: Table
 ) -> Made:
     for name, own in features.items():
-        column = table.series(name)
+        column = unnamed(table.series(name))
         for feature in own:
             made = (DATE_FEATURES.get(feature) or TIME_FEATURES[feature])(column)
             if feature in labels:

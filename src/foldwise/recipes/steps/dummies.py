@@ -134,7 +134,7 @@ def step_dummy_hash(
 
 def _as_integers(lookups: Mapping[str, Lookup], table: Table) -> Made:
     for name, values in look_up(lookups, table):
-        yield name, pl.Series(name, np.asarray(values), nan_to_null=True).cast(pl.Int64)
+        yield name, pl.Series(np.asarray(values), nan_to_null=True).cast(pl.Int64)
 
 
 @step()

@@ -16,7 +16,7 @@ from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Floats
 from foldwise.recipes.interactions import Crossed, coded_products
-from foldwise.recipes.learned import Derived, Made, warn_unless_finite
+from foldwise.recipes.learned import Derived, Made, unnamed, warn_unless_finite
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
@@ -180,7 +180,7 @@ def as_number(table: Table, name: str) -> Floats:
     """As in R, a date counts days and a moment counts seconds, both from 1970."""
     if table.kind(name) != "date":
         return table.numbers(name)
-    column = table.series(name)
+    column = unnamed(table.series(name))
     unit = getattr(column.dtype, "time_unit", "ns" if column.dtype == pl.Time else "day")
     return np.asarray(column.to_physical().to_numpy() / _TICKS[unit])
 

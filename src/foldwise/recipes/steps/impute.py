@@ -137,7 +137,7 @@ def _mode(x: Floats) -> float:
     return float(values[counts.argmax()])
 
 
-@step(trim=Tune(0.0, 0.5))
+@step(trim=Tune(0.0, 0.5, simpler="low"))
 def step_impute_mean(
     train: Training, *terms: Term, trim: Annotated[float, Within(0, 0.5)] = 0
 ) -> Filled:

@@ -15,7 +15,7 @@ from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.recipes import expressions
 from foldwise.recipes.intake import Blueprint
-from foldwise.recipes.learned import terms_frame, warn_unless_finite
+from foldwise.recipes.learned import terms_frame, unnamed, warn_unless_finite
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
 
@@ -53,9 +53,9 @@ class Mutated(Learned):
 
 def _reported(made: pl.DataFrame, table: Table, inputs: expressions.Inputs) -> pl.DataFrame:
     for column in made.get_columns():
-        if column.dtype.is_float() and not column.is_finite().all():
+        if column.dtype.is_float() and not unnamed(column).is_finite().all():
             sources = [table.numbers(n) for n in inputs.names if isinstance(table[n], np.ndarray)]
-            warn_unless_finite(column.name, column.fill_null(0).to_numpy(), *sources)
+            warn_unless_finite(column.name, unnamed(column).fill_null(0).to_numpy(), *sources)
     return made
 
 

@@ -15,7 +15,7 @@ from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Floats, Ints
 from foldwise.recipes.expressions import Inputs
-from foldwise.recipes.learned import check_room, terms_frame
+from foldwise.recipes.learned import check_room, terms_frame, unnamed
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
@@ -60,7 +60,7 @@ def step_filter(train: Training, *conditions: pl.Expr) -> Sampled:
         answers = Inputs.of(condition, train.table).frame(train.table).select(condition)
         if answers.dtypes != [pl.Boolean] or answers.height not in (1, len(keep)):
             raise SpecError(f"It needs True or False for each row, but got {brief(condition)}.")
-        keep &= answers.to_series().fill_null(False).to_numpy()
+        keep &= unnamed(answers.to_series()).fill_null(False).to_numpy()
     return TrainingOnly(tuple(map(str, conditions))), train.rows.take(np.flatnonzero(keep))
 
 
