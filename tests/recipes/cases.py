@@ -34,7 +34,9 @@ def frame(height=120, seed=0):
             "g": rng.choice(["u", "v", "w", "é x"], height, p=[0.45, 0.3, 0.2, 0.05]),
             "gg": pl.Series([None if i % 5 == 1 else "kl"[i % 2] for i in range(height)]),
             "cls": rng.choice(["no", "yes"], height, p=[0.7, 0.3]),
-            "when": [start + datetime.timedelta(minutes=int(m)) for m in rng.integers(0, 1e6, height)],
+            "when": [
+                start + datetime.timedelta(minutes=int(m)) for m in rng.integers(0, 1e6, height)
+            ],
             "y": np.exp(a / 2 + rng.normal(scale=0.1, size=height)),
         }
     )

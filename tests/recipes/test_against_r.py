@@ -52,7 +52,9 @@ TIDIED = {
 
 def assert_as_in_r(frame, case):
     for name, expected in RECORDED["cases"][case].items():
-        close = [pytest.approx(x, rel=1e-7, abs=1e-9) if type(x) in (int, float) else x for x in expected]
+        close = [
+            pytest.approx(x, rel=1e-7, abs=1e-9) if type(x) in (int, float) else x for x in expected
+        ]
         assert frame[name].to_list() == close, name
 
 

@@ -33,7 +33,9 @@ def prepped(verb):
 def assert_same(left, right):
     """Levels never seen are listed after the others, so only their text can be compared."""
     text = pl.selectors.enum().cast(pl.String)
-    assert_frame_equal(left.with_columns(text), right.with_columns(text), rel_tol=1e-9, abs_tol=1e-12)
+    assert_frame_equal(
+        left.with_columns(text), right.with_columns(text), rel_tol=1e-9, abs_tol=1e-12
+    )
 
 
 def test_no_step_is_left_out():
@@ -73,7 +75,9 @@ def test_held_out_rows_change_nothing_learned(verb):
     results = []
     for held in (NEW, frame(9, seed=2).with_columns(pl.col("a", "y") * 100, gg=pl.lit("a"))):
         learned = prep(example(verb), make_splits(pl.concat([TRAIN, held]), range(TRAIN.height)))
-        results.append(pl.concat([bake(learned, None), bake(learned, TRAIN)], how="vertical_relaxed"))
+        results.append(
+            pl.concat([bake(learned, None), bake(learned, TRAIN)], how="vertical_relaxed")
+        )
     assert_frame_equal(*results, check_exact=True)
 
 
@@ -103,7 +107,10 @@ def test_other_forms_of_the_same_data_give_the_same(verb):
         pl.col("when").cast(pl.Datetime("ms")),
         extra=1,
     )
-    for other in (recast.select(reversed(recast.columns)), pd.DataFrame(NEW.to_dict(as_series=False))):
+    for other in (
+        recast.select(reversed(recast.columns)),
+        pd.DataFrame(NEW.to_dict(as_series=False)),
+    ):
         baked = bake(prepped(verb), other)
         assert_same(baked.with_columns(pl.selectors.datetime().dt.cast_time_unit("us")), expected)
 

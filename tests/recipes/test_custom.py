@@ -28,10 +28,16 @@ def baked(steps, formula="y ~ a + pos + g", **options):
         (step_sklearn(StandardScaler(), "a"), ["a", "pos", "g"]),
         (step_sklearn(FunctionTransformer(np.log), "pos"), ["a", "pos", "g"]),
         (step_sklearn(SelectKBest(f_regression), "a", "pos", k=1), ["a", "g"]),
-        (step_sklearn(OneHotEncoder(max_categories=2), "g"), ["a", "pos", "g_u", "g_infrequent_sklearn"]),
+        (
+            step_sklearn(OneHotEncoder(max_categories=2), "g"),
+            ["a", "pos", "g_u", "g_infrequent_sklearn"],
+        ),
         (step_sklearn(CountVectorizer(token_pattern="[uv]"), "g"), ["a", "pos", "u", "v"]),
         (step_sklearn(ColumnTransformer([("t", StandardScaler(), ["a"])])), ["t__a"]),
-        (step_sklearn(make_pipeline(FunctionTransformer(np.abs), StandardScaler()), "a"), ["a", "pos", "g"]),
+        (
+            step_sklearn(make_pipeline(FunctionTransformer(np.abs), StandardScaler()), "a"),
+            ["a", "pos", "g"],
+        ),
     ],
 )
 def test_a_transformers_columns_take_the_place_of_its_input(verb, columns):
@@ -138,6 +144,8 @@ def test_robustify_does_only_what_the_model_needs():
     rec = recipe("y ~ .") >> step_robustify()
     bare = tidy(prep(rec, messy(0)), 1)
     trees = tidy(extract_recipe(rec >> boost_tree(trees=2) >> fit(messy(0))), 1)
-    assert {"impute median", "dummies", "normalize"} <= set(bare["action"]) - set(trees["action"])
+    assert {"impute median", "flag missing", "normalize"} <= set(bare["action"]) - set(
+        trees["action"]
+    )
     assert set(trees.filter(action="remove")["terms"]) == {"id", "same", "void", "blank"}
     assert trees.filter(action="target encode")["terms"].to_list() == ["code"]

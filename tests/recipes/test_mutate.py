@@ -41,8 +41,9 @@ def test_what_looks_at_other_rows_is_refused_where_it_is_written(expr):
         x.is_in(pl.col("x").head(2).implode()),
         pl.sum_horizontal(cs.by_name("x", "i").max()),
         x.map_batches(lambda v: v - v.mean(), is_elementwise=True, return_dtype=pl.Float64),
-        x.map_elements(lambda v, seen=[]: seen.append(v) or len(seen), return_dtype=pl.Int64),  # noqa: B006
+        x.map_elements(lambda v, seen=[]: seen.append(v) or len(seen), return_dtype=pl.Int64),
         lambda train: x - x.mean(),
+        lambda train: x.is_in(train["x"].implode()) & (x > x.mean()),
         lambda train: pl.lit(train["x"]),
     ],
 )

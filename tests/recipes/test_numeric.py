@@ -86,7 +86,9 @@ def test_pls_of_classes_agrees_with_scikit_learn():
         (filters, "_correlations", step_corr, "threshold", [0.2, 0.5, 0.9]),
     ],
 )
-def test_candidates_share_work_and_get_the_same_bits(monkeypatch, module, work, verb, name, options):
+def test_candidates_share_work_and_get_the_same_bits(
+    monkeypatch, module, work, verb, name, options
+):
     def run(value, rows, new):
         (step,) = (recipe("y ~ .") >> verb(all_predictors(), **{name: value})).steps
         return step.learn(rows)[0].apply(new).to_frame()

@@ -136,11 +136,19 @@ def read(library, *values):
 
 @pytest.mark.parametrize(
     ("library", "verb"),
-    [*itertools.product([pl], [step_other, step_log, step_frequency, step_impute_mode]), (pd, step_dummy)],
+    [
+        *itertools.product([pl], [step_other, step_log, step_frequency, step_impute_mode]),
+        (pd, step_dummy),
+    ],
 )
 @pytest.mark.parametrize(
     ("values", "shown"),
-    [(["39.1", "NA", "40.2"], "NA"), (["3,5", "4,25"], "3,5"), (["12", "?", "7"], r"\?"), (["$1,200"], r"\$1")],
+    [
+        (["39.1", "NA", "40.2"], "NA"),
+        (["3,5", "4,25"], "3,5"),
+        (["12", "?", "7"], r"\?"),
+        (["$1,200"], r"\$1"),
+    ],
 )
 def test_numbers_misread_as_text_never_become_levels(library, verb, values, shown):
     with pytest.raises(DataError, match=f"'x'.*read as text, such as '{shown}.*null_values"):

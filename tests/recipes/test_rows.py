@@ -11,7 +11,11 @@ from foldwise.splits.internal import Folds, internal_splits
 
 rng = np.random.default_rng(0)
 DATA = pl.DataFrame(
-    {"a": rng.normal(size=100), "b": rng.normal(size=100), "y": ["no"] * 70 + ["so"] * 20 + ["yes"] * 10}
+    {
+        "a": rng.normal(size=100),
+        "b": rng.normal(size=100),
+        "y": ["no"] * 70 + ["so"] * 20 + ["yes"] * 10,
+    }
 )
 
 
@@ -59,7 +63,9 @@ def test_a_measurement_has_no_classes():
 
 
 def test_smote_goes_towards_a_near_row_of_the_same_class():
-    rows = training_rows(step_smote(neighbors=2), make_splits(DATA, [*range(100), *range(90, 99)]))
+    rows = training_rows(
+        step_smote(neighbors=2), make_splits(DATA, [*range(1, 100), *range(90, 100)])
+    )
     x, source = rows.table.matrix(["a", "b"]), DATA.select("a", "b").to_numpy()
     for point, parent, partner in list(zip(x, rows.origin, rows.partner, strict=True))[109:]:
         peers = np.flatnonzero(DATA["y"] == DATA["y"][int(parent)])
@@ -101,7 +107,9 @@ def test_draws_survive_rounding_in_earlier_steps():
     data = DATA.with_columns(c=pl.when(pl.col("a") > 0).then(pl.col("b") ** 2))
     prepped = recipe("y ~ .") >> step_pca("a", "b") >> step_impute_hist("c") >> prep(data)
     alone = [bake(prepped, data[i])["c"][0] for i in range(30)]
-    assert alone == bake(prepped, data)["c"][:30].to_list() == bake(prepped, None)["c"][:30].to_list()
+    assert (
+        alone == bake(prepped, data)["c"][:30].to_list() == bake(prepped, None)["c"][:30].to_list()
+    )
 
 
 def test_lag_starts_afresh_in_new_data_and_needs_time_order():

@@ -22,7 +22,9 @@ def as_nominal(table: Table, name: str) -> Nominal:
     gaps = np.isnan(column)
     if table.kind(name) == "logical":
         # Rounding settles the rows that step_smote has put between the two.
-        return Nominal(np.where(gaps, MISSING, column.round() != 0).astype(np.int32), ("false", "true"))
+        return Nominal(
+            np.where(gaps, MISSING, column.round() != 0).astype(np.int32), ("false", "true")
+        )
     values = np.unique(column[~gaps])
     levels = tuple(str(int(value) if value % 1 == 0 else value) for value in values.tolist())
     codes = np.where(gaps, MISSING, np.searchsorted(values, column)).astype(np.int32)

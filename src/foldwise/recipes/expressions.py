@@ -101,7 +101,7 @@ def _reads_codes(expr: pl.Expr) -> bool:
 
 def not_row_wise(expr: pl.Expr) -> SpecError:
     return SpecError(
-        f"step_mutate() needs expressions that work row by row, but {brief(expr)} looks at other "
+        f"A step's expressions must work row by row, but {brief(expr)} looks at other "
         "rows, so a prediction would depend on its batch. To learn a value from the training rows, "
         'write step_mutate(z=lambda train: pl.col("x") - train["x"].mean()). For earlier rows use '
         "step_lag(), for the codes of levels step_integer(), and for a Python function "
@@ -109,14 +109,25 @@ def not_row_wise(expr: pl.Expr) -> SpecError:
     )
 
 
-def check_row_wise(expr: pl.Expr, schema: Schema | None) -> None:
+def check_row_wise(expr: pl.Expr, schema: Schema) -> None:
     """Ask polars, whose engine must know this of every operation in order to stream it."""
     whole = pl.struct(expr).meta
     lines_up = whole.is_length_preserving(schema=schema) or whole.is_scalar(schema=schema)
     # The codes of a `Categorical` depend on what the process has met before.
     unstable = _reads_codes(expr) and "Categorical" in str(expr)
-    if unstable or not (lines_up and whole.is_row_separable(schema=schema)):
+    separable = whole.is_row_separable(schema=schema) or _commutes_with_filter(expr, schema)
+    if unstable or not (lines_up and separable):
         raise not_row_wise(expr)
+
+
+def _commutes_with_filter(expr: pl.Expr, schema: Schema) -> bool:
+    """The optimiser also knows that `is_in(series.implode())` is a look-up: it filters first."""
+    if ".is_in([Series" not in str(expr):
+        return False
+    spare = "_" * (1 + max(map(len, schema), default=0))
+    frame = pl.LazyFrame(schema={**schema, spare: pl.Boolean()})
+    plan = frame.with_columns(pl.struct(expr).alias(f"{spare}made")).filter(spare).explain()
+    return plan.lstrip().startswith("WITH_COLUMNS")
 
 
 def check_row_wise_early(expr: pl.Expr) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 from attrs import frozen
 
@@ -56,10 +57,13 @@ class Formula:
         return any(token.text in "*:" and not token.is_name for token in self._right)
 
     def terms(self, columns: Sequence[str]) -> list[Term]:
-        """The right side's terms: main effects first, as in R."""
+        """Its terms: as in R, main effects first, and variables as they first appear."""
         check_columns(columns, [*self.outcomes, *self.names()], f"The formula {self.text!r}")
         dot = [name for name in columns if name not in self.outcomes]
         terms = sorted(_Parser(self._right, self.text, dot).whole().values(), key=len)
+        written = (dot if token == _Token(".", False) else [token.text] for token in self._right)
+        place = {name: i for i, name in enumerate(dict.fromkeys(chain.from_iterable(written)))}
+        terms = [tuple(sorted(term, key=place.__getitem__)) for term in terms]
         if used := [name for term in terms for name in term if name in self.outcomes]:
             raise SpecError(
                 f"The formula {self.text!r} has the outcome {used[0]!r} among its predictors. "

@@ -134,9 +134,9 @@ def _evident_task(table: Table, roles: dict[str, str]) -> Task | None:
     suited = [mode for mode in MODES.values() if outcomes.names and mode.suits(outcomes)]
     modes = [mode for mode in suited if mode.implied_by(outcomes)]
     if not modes and suited:
-        # Few whole numbers. Two of them are surely classes; more could be either.
-        two = len(np.unique(outcomes.matrix())) <= 2
-        modes = suited[::-1] if two else suited
+        # Few whole numbers. 0 and 1 are surely classes; others could be either.
+        binary = np.array_equal(np.unique(outcomes.matrix()), [0, 1])
+        modes = suited[::-1] if binary else suited
     return modes[0].describe(Task(modes[0], outcomes.names), outcomes) if modes else None
 
 

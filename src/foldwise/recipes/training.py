@@ -85,8 +85,7 @@ class Training:
         """The outcome, if it is among the columns to be changed. It must be a measurement."""
         outcome = next((name for name in names if self.rows.roles.get(name) == OUTCOME), None)
         task = self.rows.known_task
-        # Without a model the mode is only a guess.
-        classes = self.rows.needs is not None and task is not None and bool(task.levels)
+        classes = task is not None and bool(task.levels)
         if outcome and (classes or self.table.kind(outcome) != "numeric" or len(self.outcomes) > 1):
             raise SpecError(
                 f"It was given the outcome {outcome!r}, but only the outcome of a regression can "

@@ -89,8 +89,8 @@ def step_ratio(
     >>> (recipe("~ .") >> step_ratio("a", denom="b") >> prep(data) >> bake(None)).row(0, named=True)
     {'a': 6, 'b': 3, 'a_o_b': 2.0}
     """
-    tops = train.numeric(terms)
-    pairs = [(top, bottom) for bottom in train.numeric(denom) for top in tops if top != bottom]
+    crossed = itertools.product(train.numeric(terms), train.numeric(denom))
+    pairs = [(top, bottom) for top, bottom in crossed if top != bottom]
     about = {"terms": [top for top, _ in pairs], "denom": [bottom for _, bottom in pairs]}
     used = tuple(dict.fromkeys(itertools.chain(*pairs)))
     return Derived(used, functools.partial(_ratios, pairs), keep_original_cols, about)

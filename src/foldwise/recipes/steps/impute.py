@@ -41,7 +41,9 @@ class Filled(Learned):
     def apply(self, table: Table) -> Table:
         filled = {name: self._filled(table, name, value) for name, value in self.values.items()}
         # A column's type must not depend on whether this batch had a gap.
-        fractional = [n for n, value in self.values.items() if isinstance(value, float) and value % 1]
+        fractional = [
+            n for n, value in self.values.items() if isinstance(value, float) and value % 1
+        ]
         return as_floats(table.replace(filled, same_types=True), fractional)
 
     def _filled(self, table: Table, name: str, value: float | str) -> Column:
