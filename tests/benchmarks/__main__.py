@@ -46,6 +46,10 @@ def rows(chosen):
         yield row(name, *footprint.large(1_000_000), target=5)
     if wanted(name := "ames: predicting one row"):
         yield row(name, *footprint.one_row(chosen.budget), target=3)
+    if wanted(name := "ames: permutation importance"):
+        yield row(name, *footprint.importance(chosen.budget), target=2)
+    if wanted(name := "ames: partial dependence"):
+        yield row(name, *footprint.dependence(chosen.budget), target=2)
     if wanted(name := "import, against sklearn.model_selection"):
         timings = footprint.importing(chosen.budget)
         yield row(name, *timings, target=2, text=lambda timing: seconds_text(timing.seconds))

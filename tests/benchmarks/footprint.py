@@ -82,20 +82,56 @@ def large(height):
     return in_a_new_process(height, 0), best._replace(how=both)
 
 
-def one_row(budget):
+def fitted_to_ames():
+    """The data, and the same elastic net as a workflow and as a pipeline on pandas."""
     from tests.benchmarks import twins
     from tests.benchmarks.workloads import ENCODED, load
 
     data = load("ames")
     fitted = fit(ENCODED >> linear_reg(penalty=0.005, mixture=0.5, engine="glmnet"), data)
-    x, row = data.drop("y").to_pandas(), data.drop("y").head(1)
-    nominal = [column.name for column in row if column.dtype == pl.Enum]
+    x, nominal = data.drop("y").to_pandas(), data.select(cs.enum()).columns
     model = twins.GlmnetScaled(alpha=0.005, l1_ratio=0.5, tol=1e-8, max_iter=100_000)
     pipeline = twins.dummies_zv_normalize(nominal, model).fit(x, data["y"].to_numpy())
-    first, calls = x.head(1), 100
+    return data, x, fitted, pipeline
+
+
+def one_row(budget):
+    data, x, fitted, pipeline = fitted_to_ames()
+    row, first, calls = data.drop("y").head(1), x.head(1), 100
     ours = median(lambda: [predict(fitted, row) for _ in range(calls)][-1].item(), budget)
     peer = median(lambda: [pipeline.predict(first) for _ in range(calls)][-1].item(), budget)
     return tuple(timing._replace(seconds=timing.seconds / calls) for timing in (ours, peer))
+
+
+def importance(budget):
+    """The score is the largest importance, which differs by the luck of the shuffles."""
+    from sklearn import inspection
+
+    data, x, fitted, pipeline = fitted_to_ames()
+    y, scoring = data["y"].to_numpy(), "neg_root_mean_squared_error"
+
+    def peer():
+        found = inspection.permutation_importance(
+            pipeline, x, y, scoring=scoring, n_jobs=2, random_state=0
+        )
+        return found.importances_mean.max()
+
+    ours = median(lambda: permutation_importance(fitted, data)["importance"][0], budget)
+    return ours, min(median(peer, budget, how="n_jobs=2") for _ in ("cold", "warm"))
+
+
+def dependence(budget):
+    from sklearn import inspection
+
+    data, x, fitted, pipeline = fitted_to_ames()
+    grid = {"Gr_Liv_Area": np.linspace(800, 3000, 20)}
+
+    def peer():
+        found = inspection.partial_dependence(pipeline, x, list(grid), custom_values=grid)
+        return found["average"].max()
+
+    ours = median(lambda: partial_dependence(fitted, data, grid)[".estimate"].max(), budget)
+    return ours, median(peer, budget)
 
 
 def importing(budget):

@@ -48,7 +48,8 @@ def collect_metrics(
         return frame
     values = ".estimate" if ".estimate" in frame.columns else "mean"
     spent = [".estimator", "n", "std_err"] if values == "mean" else [".estimator"]
-    return frame.drop(spent).pivot(".metric", values=values)
+    # A fairness metric's name tells its groups apart, so `.by` must not set it on a row of its own.
+    return frame.drop(*spent, ".by", strict=False).pivot(".metric", values=values)
 
 
 def _part(result: Result, name: str, advice: str) -> pl.DataFrame:

@@ -167,7 +167,8 @@ class Engine:
     """How one library fits one model.
 
     `fit` gets the candidates that differ only in the arguments named in `shares`, and gives a fit
-    for each, in order. `check` refuses settings at the door, before any rows are touched.
+    for each, in order. `refits` are those of them that share only preparation, so that each value
+    still costs a fit. `check` refuses settings at the door, before any rows are touched.
     `ranges` are default ranges, for engine arguments or in place of the model's.
     """
 
@@ -176,6 +177,7 @@ class Engine:
     fit: FitFamily
     needs: Needs
     shares: tuple[str, ...] = ()
+    refits: tuple[str, ...] = ()
     check: Callable[[Settings], None] = _accept
     ranges: Mapping[str, Tune] = field(factory=dict)
     extra: str | None = None

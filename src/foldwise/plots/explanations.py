@@ -1,0 +1,117 @@
+"""Plots of importances, partial dependence and Shapley values."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldwise.explain.shapley_values import BASELINE
+from foldwise.plots.autoplot import draws
+from foldwise.plots.canvas import (
+    ACCENT,
+    FAINT,
+    INK,
+    chart,
+    ink_unless,
+    joined,
+    layer_data,
+    plotnine,
+)
+
+
+def _sideways(plot: Any, count: int) -> Any:
+    p9 = plotnine()
+    return (
+        plot
+        + p9.scale_y_discrete(limits=lambda names: names[::-1])
+        + p9.theme(figure_size=(7, 1.2 + 0.24 * count))
+    )
+
+
+@draws("variable", ".metric", "importance", "std_err")
+def _importance(frame: pl.DataFrame, top: int = 15) -> Any:
+    p9 = plotnine()
+    shown = frame.filter(
+        pl.col("variable").is_in(frame["variable"].unique(maintain_order=True)[:top].to_list())
+    )
+    x, margin = (
+        shown["importance"].alias(f"loss of {shown['.metric'][0]} when shuffled"),
+        shown["std_err"],
+    )
+    plot = chart(x=x, y=shown["variable"].alias(""), xmin=x - margin, xmax=x + margin)
+    plot += p9.geom_vline(xintercept=0, color=FAINT)
+    plot += p9.geom_errorbarh(height=0, color=INK, na_rm=True)
+    return _sideways(plot + p9.geom_point(color=INK, size=2), shown["variable"].n_unique())
+
+
+@draws("variable", "value", "level", ".target", ".row", ".estimate")
+def _dependence(frame: pl.DataFrame) -> Any:
+    """Numbers and levels cannot share an axis, so of a mix the kind that comes first is drawn."""
+    p9, numeric = plotnine(), frame["value"][0] is not None
+    frame = frame.filter(pl.col("value").is_not_null() == numeric)
+    x, several = "value" if numeric else "level", frame[".target"].n_unique() > 1
+    mean, single = (
+        frame.filter(pl.col(".row").is_null() == averaged) for averaged in (True, False)
+    )
+    color = mean[".target"].alias("") if several else None
+    y = mean[".estimate"].alias("prediction" if several else mean[".target"][0])
+    plot = chart(
+        x=mean[x].alias(""),
+        y=y,
+        group=mean[".target"],
+        color=color,
+        panel=mean["variable"],
+        scales="free_x",
+    )
+    if not single.is_empty():
+        curve = single[".target"] + single[".row"].cast(pl.String)
+        lines = layer_data(
+            x=single[x], y=single[".estimate"], group=curve, panel=single["variable"]
+        )
+        plot += p9.geom_line(
+            p9.aes("x", "y", group="group"), lines, inherit_aes=False, color=FAINT, alpha=0.35
+        )
+    if numeric:
+        return plot + p9.geom_line(size=1.2, **ink_unless(color))
+    return (
+        plot
+        + p9.geom_point(size=2.5, **ink_unless(color))
+        + p9.theme(axis_text_x=p9.element_text(rotation=45, ha="right"))
+    )
+
+
+@draws(".row", ".target", "variable", "value", "contribution")
+def _shapley(frame: pl.DataFrame, top: int = 10) -> Any:
+    """One row is a waterfall from the baseline. Several are dots, a line for each column."""
+    if frame[".row"].n_unique() == 1 and frame[".target"].n_unique() == 1:
+        return _waterfall(frame, top)
+    p9, parts = plotnine(), frame.filter(pl.col("variable") != BASELINE)
+    ordered = parts.sort(
+        pl.col("contribution").abs().mean().over("variable"), descending=True, maintain_order=True
+    )
+    shown = ordered.filter(
+        pl.col("variable").is_in(ordered["variable"].unique(maintain_order=True)[:top].to_list())
+    )
+    plot = chart(
+        x=shown["contribution"], y=shown["variable"].alias(""), panel=joined([shown[".target"]])
+    )
+    plot += p9.geom_vline(xintercept=0, color=FAINT)
+    return _sideways(plot + p9.geom_point(color=INK, alpha=0.5), shown["variable"].n_unique())
+
+
+def _waterfall(frame: pl.DataFrame, top: int) -> Any:
+    p9, parts, rest = plotnine(), frame[1 : top + 1], frame[top + 1 :]
+    labels = [f"{name} = {value}" for name, value in parts.select("variable", "value").iter_rows()]
+    steps = parts["contribution"].to_list()
+    if not rest.is_empty():
+        labels.append(f"{rest.height} others")
+        steps.append(rest["contribution"].sum())
+    path = pl.Series(frame[".target"][0], np.cumsum([frame["contribution"][0], *steps]))
+    kinds = pl.Enum(["raises", "lowers"])
+    color = pl.Series("", ["raises" if step >= 0 else "lowers" for step in steps], kinds)
+    y = pl.Series("", labels)
+    plot = chart(x=path[:-1], xend=path[1:], y=y, yend=y, color=color) + p9.geom_segment(size=5)
+    plot += p9.geom_vline(xintercept=path[0], color=FAINT, linetype="dashed")
+    plot += p9.geom_vline(xintercept=path[-1], color=ACCENT)
+    title = f"From the baseline, {path[0]:,.4g}, to the prediction, {path[-1]:,.4g}"
+    return _sideways(plot + p9.labs(title=title), len(labels) + 2)
