@@ -137,6 +137,6 @@ for _model, _mode, _pose in (
     (poisson_reg, "regression", partial(_generalised, poisson)),
 ):
     _register = _model.engine(
-        "glmnet", [_mode], NUMBERS, shares=("penalty", "mixture"), check=_check
+        "glmnet", [_mode], NUMBERS, shares=("penalty", "mixture"), refits=("mixture",), check=_check
     )
     _register(partial(_fit, _pose))

@@ -213,5 +213,6 @@ for _model, _kind in ((svm_rbf, "rbf"), (svm_poly, "poly"), (svm_linear, "linear
         SUPERVISED,
         _NEEDS,
         shares=("cost", "margin"),
+        refits=("cost", "margin"),
         check=functools.partial(_check, _kind),
     )(functools.partial(_fit_machines, _kind))
