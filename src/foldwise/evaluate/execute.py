@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from foldwise.evaluate.cells import Job
-from foldwise.evaluate.control import ENCLOSING, Control
-from foldwise.evaluate.plan import make_plan
-from foldwise.evaluate.score import Emit, score_split
+from foldwise.evaluate.cells import Cell, Job
+from foldwise.evaluate.control import Control
+from foldwise.evaluate.running.dispatch import dispatch
+from foldwise.evaluate.running.progress import counting
+from foldwise.evaluate.running.work import Scoring, Unit
+from foldwise.evaluate.score import Emit
+from foldwise.evaluate.storage.store import through_store
 from foldwise.workflows.workflow import Workflow
 
 
@@ -17,10 +20,17 @@ def execute(
     emit: Emit,
 ) -> None:
     """Emit a cell for every candidate on every split, in any order."""
-    plan = make_plan(candidates, job.rows)
-    token = ENCLOSING.set(control)
-    try:
-        for split in splits:
-            score_split(job, split, plan, emit)
-    finally:
-        ENCLOSING.reset(token)
+    work = Scoring(job, candidates, control)
+    families = work.families()
+    units = [Unit(split, families) for split in splits if families]
+
+    def finished(cell: Cell) -> None:
+        emit(cell)
+        advance()
+
+    with (
+        counting(len(candidates) * len(splits), control.progress) as advance,
+        through_store(work, units, finished) as (missing, keep),
+    ):
+        if missing:
+            dispatch(work, missing, control, keep)

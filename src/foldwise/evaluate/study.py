@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from attrs import evolve
 
-from foldwise.core.errors import SpecError, counted, warn
+from foldwise.core.errors import SpecError
 from foldwise.core.rows import Rows
 from foldwise.core.space import parameters_of, with_unique_names, with_values
 from foldwise.core.values import NO_ARGS, Args, Floats
@@ -15,13 +15,13 @@ from foldwise.evaluate.assemble import assemble
 from foldwise.evaluate.cells import Cell, Job
 from foldwise.evaluate.control import Control
 from foldwise.evaluate.execute import execute
+from foldwise.evaluate.partial import keeping_partial
 from foldwise.evaluate.result import Result, Source
+from foldwise.evaluate.verdict import pass_verdict
 from foldwise.metrics.sets import DEFAULT_METRICS, MetricSet, as_metric_set
 from foldwise.splits.split import Resamples, as_resamples
 from foldwise.workflows.door import open_rows
 from foldwise.workflows.workflow import Workflow
-
-_MOST_CAUSES_SHOWN = 3
 
 
 class Study:
@@ -46,7 +46,7 @@ class Study:
         metrics = metrics or DEFAULT_METRICS[rows.task.mode.name]
         rows, weights = workflow.weighed(rows)
         keeps = not self.parameters if control.save_pred is None else control.save_pred
-        scorers = metrics.scorers(rows.task)
+        scorers = metrics.scorers(rows.task, weighted=weights is not None)
         self.job = Job(
             rows, resamples, metrics, scorers, weights, keeps, control.extract, control.fallback
         )
@@ -109,13 +109,13 @@ class Study:
 
     @contextmanager
     def running(self) -> Iterator["Study"]:
-        """Around a whole search: at its end, raise if nothing worked, or warn once of notes."""
-        yield self
-        cells = [self.cells[key] for key in sorted(self.cells)]
-        if cells and not any(_has_worked(cell) for cell in cells):
-            _raise_first_cause(cells[0], self.job.resamples[cells[0].split].id)
-        if summary := _summary_of_notes(cells):
-            warn(summary)
+        """Around a whole search: at its end, raise if nothing worked, or warn once of notes.
+
+        Ctrl-C leaves with the result so far as `.partial`.
+        """
+        with keeping_partial(self.result):
+            yield self
+        pass_verdict([self.cells[key] for key in sorted(self.cells)], self.job.resamples.ids)
 
 
 def evaluate_together(
@@ -138,31 +138,3 @@ def evaluate_together(
         if missing:
             workflows = {i: owners[i][0].workflow_of(owners[i][1]) for i in missing}
             execute(first.job, workflows, lacking, first.control, keep)
-
-
-def _has_worked(cell: Cell) -> bool:
-    return cell.scores is not None and (cell.error is None or not np.isnan(cell.scores).all())
-
-
-def _raise_first_cause(cell: Cell, id: str) -> None:
-    note = next(note for note in cell.notes if note.type == "error")
-    error = cell.error or RuntimeError(note.text)
-    error.add_note(f"Every fit failed. This is the first cause, from {id} in {note.location}.")
-    raise error
-
-
-def _summary_of_notes(cells: Sequence[Cell]) -> str:
-    noted = [cell for cell in cells if cell.notes]
-    if not noted:
-        return ""
-    failed = sum(cell.scores is None or cell.fell_back for cell in noted)
-    parts = [f"{failed} of {counted(len(cells), 'fit')} failed"] if failed else []
-    if any(cell.fell_back for cell in noted):
-        parts[0] += " (the fallback was scored in their place)"
-    if len(noted) > failed:
-        parts.append(f"{len(noted) - failed} of {counted(len(cells), 'fit')} left notes")
-    notes = sorted((note for cell in noted for note in cell.notes), key=lambda note: note.type)
-    causes = {note.location: note.text for note in reversed(notes)}
-    shown = dict.fromkeys(note.location for note in notes)
-    lines = [f"- {where}: {causes[where]}" for where in list(shown)[:_MOST_CAUSES_SHOWN]]
-    return "\n".join([f"{', and '.join(parts)}. collect_notes() has them all.", *lines])

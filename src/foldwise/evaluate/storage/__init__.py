@@ -1,0 +1,1 @@
+"""Cells and results on disk."""

@@ -1,0 +1,108 @@
+"""Users' code: telling it from a library's, and finding what a function refers to."""
+
+import contextlib
+import dis
+import functools
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+@functools.cache
+def is_installed(file: str) -> bool:
+    path = Path(file)
+    homes = _PACKAGE, Path(sysconfig.get_path("stdlib"))
+    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return in_packages or any(path.is_relative_to(home) for home in homes)
+
+
+def _is_users_namespace(namespace: Mapping[str, Any]) -> bool:
+    name, file = namespace.get("__name__"), namespace.get("__file__")
+    if name == "__main__":
+        return True
+    if file or (file := next(iter(namespace.get("__path__", ())), None)):
+        return not is_installed(file)
+    return str(name).partition(".")[0] not in sys.stdlib_module_names
+
+
+def is_users(value: object) -> bool:
+    """Is this a function, a class or a module that no installed package defines?"""
+    if isinstance(value, ModuleType):
+        return _is_users_namespace(vars(value))
+    if isinstance(value, FunctionType):
+        # A method that attrs or dataclasses wrote has only the module that it claims.
+        if "__file__" in value.__globals__ or not isinstance(value.__module__, str):
+            return _is_users_namespace(value.__globals__)
+    elif not isinstance(value, type):
+        return False
+    package = sys.modules.get(value.__module__.partition(".")[0])
+    return package is None or is_users(package)
+
+
+def instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """Those of a function, and of the functions and classes defined inside it."""
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from instructions(constant)
+
+
+def names_used(function: FunctionType) -> list[str]:
+    steps = instructions(function.__code__)
+    return list(dict.fromkeys(step.argval for step in steps if step.opcode in dis.hasname))
+
+
+def imports(function: FunctionType) -> Iterator[str]:
+    """The modules that a function imports as it runs, with a dot for each level up."""
+    steps = [step for step in instructions(function.__code__) if step.opname != "EXTENDED_ARG"]
+    for level, step in zip(steps, steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            yield "." * level.argval + step.argval
+
+
+def enclosed(function: FunctionType) -> dict[str, Any]:
+    """The values in a function's closure, and its default arguments."""
+    found = {f"default {i}": value for i, value in enumerate(function.__defaults__ or ())}
+    found |= function.__kwdefaults__ or {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # a variable that has no value yet
+            found[name] = cell.cell_contents
+    return found
+
+
+def references(function: FunctionType) -> dict[str, Any]:
+    """All that a function reads from outside itself, also through the user's own modules."""
+    found, scope = enclosed(function), function.__globals__
+    for step in instructions(function.__code__):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in scope:
+            found[step.argval] = scope[step.argval]
+    names, opened = names_used(function), set()
+    pending = list(found.values())
+    while pending:
+        module = pending.pop()
+        if isinstance(module, ModuleType) and is_users(module) and module not in opened:
+            opened.add(module)
+            members = {
+                f"{module.__name__}.{n}": vars(module)[n] for n in names if n in vars(module)
+            }
+            found |= members
+            pending += members.values()
+    return found
+
+
+def class_members(kind: type) -> dict[str, Any]:
+    """The methods and values that a class's own body gave it."""
+    members = {}
+    for name, value in sorted(vars(kind).items()):
+        member = value.__func__ if isinstance(value, staticmethod | classmethod) else value
+        member = member.fget if isinstance(member, property) else member
+        member = member.func if isinstance(member, functools.cached_property) else member
+        bookkeeping = name.startswith(("__", "_abc_")) or hasattr(type(member), "__get__")
+        if isinstance(member, FunctionType) or callable(member) or not bookkeeping:
+            members[name] = member
+    return members
