@@ -123,7 +123,7 @@ def test_a_metric_that_kills_its_worker_costs_only_its_candidate():
     def fragile(truth, estimate):
         return misbehave("exit") if abs(estimate[0] - shift) < 1e-9 else 1.0
 
-    metric = new_metric(fragile, "minimize")
+    metric = new_metric(fragile, kind="numeric", direction="minimize")
     result = tune_grid(shifted(), ONE, grid=GRID, metrics=metric, workers=2)
     assert result[".estimate"].to_list() == [1.0, None, 1.0]
     assert collect_notes(result)["location"].to_list() == ["metric fragile"]
@@ -135,7 +135,7 @@ def test_a_metric_that_kills_its_worker_costs_only_its_candidate():
 def test_in_a_nested_run_only_the_inner_fit_is_lost(trouble, control):
     def nested(trouble, **control):
         options = {"inside": initial_split(), "grid": GRID, "metrics": mae}
-        return nested_cv(shifted(trouble=trouble), ONE, fallback=null_model(), **options, **control)
+        return nested_cv(shifted(trouble=trouble), ONE, fallback=shifted(k=9), **options, **control)
 
     result, expected = nested(trouble, workers=2, **control), nested("raise", workers=1)
     assert result == expected

@@ -57,6 +57,11 @@ def names_used(function: FunctionType) -> list[str]:
     return list(dict.fromkeys(step.argval for step in steps if step.opcode in dis.hasname))
 
 
+def globals_used(function: FunctionType) -> list[str]:
+    steps = instructions(function.__code__)
+    return [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+
+
 def imports(function: FunctionType) -> Iterator[str]:
     """The modules that a function imports as it runs, with a dot for each level up."""
     steps = [step for step in instructions(function.__code__) if step.opname != "EXTENDED_ARG"]
@@ -78,9 +83,7 @@ def enclosed(function: FunctionType) -> dict[str, Any]:
 def references(function: FunctionType) -> dict[str, Any]:
     """All that a function reads from outside itself, also through the user's own modules."""
     found, scope = enclosed(function), function.__globals__
-    for step in instructions(function.__code__):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in scope:
-            found[step.argval] = scope[step.argval]
+    found |= {name: scope[name] for name in globals_used(function) if name in scope}
     names, opened = names_used(function), set()
     pending = list(found.values())
     while pending:

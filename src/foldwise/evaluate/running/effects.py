@@ -71,4 +71,7 @@ def may_have_effects(value: object) -> bool:
         return is_users(value) and _class_has_effects(value)
     if isinstance(value, MethodType | BuiltinFunctionType):
         return not _is_constant(value)
-    return callable(value) and is_users(type(value))
+    if isinstance(value, Frozen | Definition) or not callable(value):
+        return False
+    # An object of the user's own, or a cache around their function.
+    return is_users(type(value)) or is_users(getattr(value, "__wrapped__", None))

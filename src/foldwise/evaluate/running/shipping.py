@@ -85,7 +85,8 @@ class _Packing:
         if isinstance(item, ModelType) and item.__module__.startswith("foldwise."):
             added = {name: engine for name, engine in item.engines.items() if is_users(engine.fit)}
             return (_with_engines, (item.__name__, added)) if added else None
-        if is_users(item):
+        decorated = isinstance(item, FunctionType) and is_users(sys.modules.get(item.__module__))
+        if decorated or is_users(item):
             self._send_by_value(item)
         return None
 

@@ -25,6 +25,7 @@ from foldwise.evaluate.storage.versions import package_version
 from foldwise.evaluate.usercode import (
     class_members,
     enclosed,
+    globals_used,
     imports,
     is_installed,
     is_users,
@@ -35,6 +36,7 @@ from foldwise.models.spec import ModelType
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, range, type(...)})
 # How a pickle starts: polars embeds one for a Python function, often by its name alone.
 _PICKLES = (b"\x80\x04\x95", b"\x80\x05\x95")
+_HIDDEN_READS = frozenset({"eval", "exec", "globals"})
 
 
 class NoKey(Exception):
@@ -177,6 +179,8 @@ def _serialised(value: pl.Expr | pl.LazyFrame) -> bytes:
 
 def _is_importable(value: Any) -> bool:
     module = sys.modules.get(value.__module__)
+    if is_users(module):  # a library's decorator has put its own function under the user's name
+        return False
     path = value.__qualname__.split(".")
     return functools.reduce(lambda owner, name: getattr(owner, name, None), path, module) is value
 
@@ -194,6 +198,8 @@ def _definition(value: Any) -> Iterator[Any]:
             yield value.__code__, enclosed(value)
     elif isinstance(value, type):
         yield value.__bases__, class_members(value)
+    elif hidden := _HIDDEN_READS.intersection(globals_used(value)):
+        raise NoKey(f"{value.__qualname__} calls {min(hidden)}()")
     else:
         yield value.__code__, references(value), dict(sorted(vars(value).items()))
         yield _source(value.__globals__.get("__file__"))
@@ -228,5 +234,7 @@ def _parts(value: Any) -> Iterator[Any]:
     yield type(value), module, reduced, package_version(module)
     if is_users(inner := getattr(value, "__wrapped__", None)):
         yield inner
+    elif is_users(sys.modules.get(module)):
+        raise NoKey(f"{reduced} shows only its name")
     if isinstance(value, ModelType):
         yield {name: engine for name, engine in value.engines.items() if is_users(engine.fit)}
