@@ -68,3 +68,18 @@ def test_users_text_is_never_read_as_code_or_mathematics():
 def test_an_unknown_frame_is_refused():
     with pytest.raises(ArgumentError, match="no plot for a frame of 'mpg'"):
         autoplot(CARS)
+
+
+@pytest.mark.parametrize("type", ["performance", "parameters", "pareto"])
+def test_the_course_of_a_search_is_drawn(type):
+    searched = tune_search(NET, FOLDS, search=random_search(4))
+    assert len(drawn(autoplot(searched, type))) >= 4
+
+
+@pytest.mark.parametrize(
+    ("type", "points"), [("performance", 5), ("marginals", 10), ("points", 5), (None, 5)]
+)
+def test_the_points_of_an_optimisation_are_drawn(type, points):
+    space = {"x": tune(0.0, 2.0), "y": tune(0.0, 2.0)}
+    found = optimize(lambda x, y: {"near": x + y, "far": -x}, space, search=random_search(5))
+    assert len(drawn(autoplot(found, type))) == points

@@ -40,11 +40,11 @@ def draws(*columns: str) -> Callable[[Draw], Draw]:
 
 
 @autoplot.register(pl.DataFrame)
-def _frame(x: pl.DataFrame, **options: Any) -> Any:
+def _frame(x: pl.DataFrame, *args: Any, **options: Any) -> Any:
     matches = [columns for columns in _BY_COLUMNS if columns <= set(x.columns)]
     if not matches:
         raise ArgumentError(
             f"autoplot() has no plot for a frame of {listed(x.columns)}. Give it a result, or a "
             "frame as foldwise made it, such as that of roc_curve(); or use plotnine directly."
         )
-    return _BY_COLUMNS[max(matches, key=len)](x, **options)
+    return _BY_COLUMNS[max(matches, key=len)](x, *args, **options)

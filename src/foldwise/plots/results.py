@@ -28,8 +28,9 @@ from foldwise.plots.canvas import (
     layer_data,
     plotnine,
 )
+from foldwise.search.history import ITER
+from foldwise.search.pareto import pareto_front
 
-ITER = ".iter"
 _MOST_LINES = 12
 
 
@@ -227,7 +228,9 @@ def _pareto(result: Result, measures: Sequence[Measure]) -> Any:
     _needs(len(measures) > 1, "two metrics or more")
     summary = _summary(result, measures[:2])
     wide = summary.pivot(".metric", index=".config", values="mean").drop_nulls()
-    on_front = wide[".config"].is_in(pareto_front(result)[".config"].to_list())
+    on_front = wide[".config"].is_in(
+        pareto_front(result, *(m.name for m in measures[:2]))[".config"].to_list()
+    )
     return front_plot(*wide.get_columns()[1:], on_front)
 
 

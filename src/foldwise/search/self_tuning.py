@@ -112,9 +112,12 @@ class SelfTuning(Model):
         search = self.options.get("search") or grid_search(self.options.get("grid", 10))
         return run_search(Study(self.workflow, rows, splits, self.metrics, control), search)
 
-    def fit_rows(self, rows: Rows) -> Predictor:
+    def inner_splits(self, rows: Rows) -> tuple[Rows, Resamples]:
         rows = self.workflow.informed(rows)
-        splits = internal_splits(rows, self.options.get("inside", _DEFAULT_INSIDE))
+        return rows, internal_splits(rows, self.options.get("inside", _DEFAULT_INSIDE))
+
+    def fit_rows(self, rows: Rows) -> Predictor:
+        rows, splits = self.inner_splits(rows)
         result = self.search(rows, splits, inner_control(cast(ControlOptions, dict(self.control))))
         best = select_best(result)
         final = finalize_workflow(self.workflow, best).fit_rows(rows)
