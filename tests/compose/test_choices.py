@@ -19,6 +19,7 @@ WF = (
         ),
     )
 )
+LOGGED = step_log("mpg", undo=False)
 NAMES = ["choice1", "num_comp", "choice2", "choice3", "plain_neighbors", "ranged_neighbors"]
 
 
@@ -73,6 +74,18 @@ def test_whole_workflows_keep_their_own_predictors():
     assert tidy(fit_best(tuned))["term"].to_list() == ["(Intercept)", "wt"]
 
 
+def test_a_branch_of_steps_and_a_model_joins_the_workflow():
+    values = {"choice1": "raw", "choice2": "knn", "choice3": "ranged", "ranged_neighbors": 7}
+    plain = recipe("mpg ~ .") >> step_range(all_predictors()) >> nearest_neighbor(neighbors=7)
+    assert WF >> finalize_workflow(values) == plain
+
+
+def test_branches_may_share_a_new_scale():
+    either = choice(a=LOGGED >> linear_reg(), b=SCALE >> LOGGED >> linear_reg())
+    means = recipe("mpg ~ wt") >> either >> tune_grid(FOLDS, metrics=rmse) >> collect_metrics()
+    assert means["mean"][0] == pytest.approx(means["mean"][1])
+
+
 def test_it_is_a_value():
     assert pickle.loads(pickle.dumps(WF)) == WF
     assert hash(pickle.loads(pickle.dumps(WF))) == hash(WF)
@@ -90,6 +103,8 @@ def test_it_is_a_value():
         (lambda: choice(a=None, b=set_event("x")), "a chain of steps"),
         (lambda: choice(a=linear_reg(), b=logistic_reg()), "one kind of problem"),
         (lambda: choice(a=linear_reg(), b=workflow("y ~ x", linear_reg())), "'a' has no formula"),
+        (lambda: choice(a=None, b=LOGGED), "different scales"),
+        (lambda: choice(a=linear_reg(), b=bag(LOGGED >> linear_reg())), "different scales"),
         (lambda: linear_reg() >> choice(a=None, b=SCALE), "follows a recipe"),
         (lambda: WF >> finalize_workflow({"choice1": "pcs"}), "Did you mean 'pca'"),
         (lambda: WF >> fit(CARS), "still marked tune"),

@@ -200,6 +200,16 @@ def test_a_bag_draws_whole_groups_and_keeps_copies_together():
     assert all(not set(seen) & set(asked) for seen, asked in spy.predictions)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_bag_warns_once_of_a_new_level_and_not_of_a_rare_one():
+    data = CARS.with_columns(kind=pl.format("carb {}", "carb"))
+    fitted = bag(workflow("mpg ~ kind", decision_tree()), times=10) >> fit(data)
+    predict(fitted, data)
+    with pytest.warns(FoldwiseWarning, match="'electric'") as caught:
+        predict(fitted, pl.DataFrame({"kind": ["carb 1.0", "electric"]}))
+    assert len(caught) == 1
+
+
 def test_one_bag_answers_every_size():
     spy, folds = Spy(), vfold_cv(numbered_rows(), v=2)
     (

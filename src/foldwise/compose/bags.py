@@ -12,6 +12,7 @@ from foldwise.compose.crossfit import BLENDABLE, truth_on_one_scale
 from foldwise.compose.stacks import Averaged
 from foldwise.core.checks import Count, checked
 from foldwise.core.display import call_text, numbered
+from foldwise.core.errors import warn
 from foldwise.core.modes import Request
 from foldwise.core.protocols import Model, Predictor
 from foldwise.core.rows import Rows
@@ -20,6 +21,7 @@ from foldwise.core.supervised import CLASS
 from foldwise.core.tuning import Binder, Tune
 from foldwise.core.values import Array, Ints
 from foldwise.core.verbs import verb
+from foldwise.evaluate.listening import listening
 from foldwise.workflows.building import WORKFLOW, as_workflow
 from foldwise.workflows.fitted import FittedWorkflow
 from foldwise.workflows.workflow import Workflow
@@ -47,9 +49,17 @@ class Bagged(Averaged):
         if request != CLASS or not self.votes:
             return Averaged.predict(self, new, request)
         ballots = np.eye(len(new.task.levels), dtype=np.intp)
-        return np.argmax(
-            sum(ballots[fit.predict(new, CLASS)] for fit in self.fits.values()), axis=1
-        )
+        return np.argmax(sum(ballots[classes] for classes in self.each(new, CLASS)), axis=1)
+
+    def each(self, new: Rows, request: Request) -> Iterator[Array]:
+        """A sample may lack a rare level. Only one that every member warns of is really new."""
+        heard: list[list[str]] = [[] for _ in self.fits]
+        for fit, own in zip(self.fits.values(), heard, strict=True):
+            with listening(own):
+                predictions = fit.predict(new, request)
+            yield predictions
+        for message in min(heard, key=lambda own: sum(map(len, own))):
+            warn(message)
 
     def is_free(self, type: str) -> bool:
         return all(fit.is_free(type) for fit in self.fits.values())
@@ -115,8 +125,8 @@ class Bag(Model):
 
 
 @verb(WORKFLOW)
-def bag(x: Workflow, times: Count = 25) -> Workflow:
-    """A workflow that fits `x`, recipe and all, to `times` bootstrap samples and averages the fits.
+def bag(workflow: Workflow, times: Count = 25) -> Workflow:
+    """Fit a workflow, recipe and all, to `times` bootstrap samples, and average the fits.
 
     Where the rows have groups, whole groups are drawn. Internal splits keep the copies of a row
     together. Probabilities are averaged and the likeliest class is predicted; members that have a
@@ -126,4 +136,4 @@ def bag(x: Workflow, times: Count = 25) -> Workflow:
     >>> tidy(fitted)["id"].unique(maintain_order=True).to_list()
     ['Bootstrap1', 'Bootstrap2', 'Bootstrap3']
     """
-    return as_workflow(Bag(x, times))
+    return as_workflow(Bag(workflow, times))

@@ -14,7 +14,8 @@ from foldwise.core.space import CHOICE, check_closed
 from foldwise.core.tuning import Binder, Parameter, Spec, Tune
 from foldwise.core.verbs import Pipe
 from foldwise.recipes.recipe import Recipe
-from foldwise.workflows.workflow import workflows_in
+from foldwise.recipes.step import Step
+from foldwise.workflows.workflow import Workflow, workflows_in
 
 __all__ = ["choice"]
 
@@ -130,6 +131,26 @@ def _names_outcome(model: Model) -> bool:
     )
 
 
+def _new_scale(branch: object) -> tuple[object, ...]:
+    """The steps that leave the outcome on another scale. An inner composite has only one."""
+    if isinstance(branch, StepChoice):
+        return _new_scale(branch.options.branches[0])
+    if isinstance(branch, Step):
+        return (branch.at(1),) if branch.args.get("undo") is False else ()
+    steps = branch.recipe.steps if isinstance(branch, Steps | Workflow) else ()
+    members = branch.members()[:1] if isinstance(branch, Model) else ()
+    return tuple(step for part in (*steps, *members) for step in _new_scale(part))
+
+
+def _on_one_scale(options: _Options[S]) -> _Options[S]:
+    if len(set(map(_new_scale, options.branches))) > 1:
+        raise SpecError(
+            "The branches of choice() differ in a step with undo=False, so their scores would be "
+            "on different scales. Let that step be undone, or move it before the choice."
+        )
+    return options
+
+
 def _between_models(options: _Options[Any]) -> ModelChoice:
     named = dict(zip(options.names, options.branches, strict=True))
     if others := [name for name, branch in named.items() if not isinstance(branch, Model)]:
@@ -144,7 +165,7 @@ def _between_models(options: _Options[Any]) -> ModelChoice:
             f"In choice(), {listed(bare)} has no formula, but other branches have. Give each "
             'branch its own, or put one before them all: recipe("y ~ .") >> choice(...).'
         )
-    return ModelChoice(options)
+    return ModelChoice(_on_one_scale(options))
 
 
 def choice(*, id: str | None = None, **branches: Any) -> Any:
@@ -173,4 +194,5 @@ def choice(*, id: str | None = None, **branches: Any) -> Any:
     names, given = tuple(branches), tuple(branches.values())
     if any(isinstance(branch, Model) for branch in given):
         return _between_models(_Options(names, given, id))
-    return StepChoice(_Options(names, tuple(Steps.of(b, "choice()") for b in given), id))
+    steps = tuple(Steps.of(branch, "choice()") for branch in given)
+    return StepChoice(_on_one_scale(_Options(names, steps, id)))

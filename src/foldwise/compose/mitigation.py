@@ -11,7 +11,7 @@ from foldwise.compose.adjusting import Correction, FoldCount, Sample, Unadjusted
 from foldwise.compose.row_draws import RowDraws
 from foldwise.compose.thresholds import check_two_classes
 from foldwise.core.checks import Count
-from foldwise.core.errors import ArgumentError, DataError, SpecError, listed, warn
+from foldwise.core.errors import DataError, SpecError, listed, warn
 from foldwise.core.frames import series_of
 from foldwise.core.modes import Request
 from foldwise.core.protocols import Learned, Predictor
@@ -19,6 +19,7 @@ from foldwise.core.rows import PREDICTOR, Rows
 from foldwise.core.supervised import CLASS, PROB
 from foldwise.core.table import Table
 from foldwise.core.values import Args, Array, Floats, Ints
+from foldwise.metrics.fairness import group_names
 from foldwise.metrics.rows import groups
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
@@ -28,13 +29,6 @@ __all__ = ["adjust_equalized_odds", "step_reweigh"]
 Group = tuple[Any, ...]
 _WHERE = "adjust_equalized_odds()"
 _RATES_TRIED = 1001
-
-
-def _names(by: str | Sequence[str], where: str) -> tuple[str, ...]:
-    names = (by,) if isinstance(by, str) else tuple(by)
-    if not names or not all(isinstance(name, str) for name in names):
-        raise ArgumentError(f"{where} needs `by` to be a column name or a list, but got {by!r}.")
-    return tuple(dict.fromkeys(names))
 
 
 def _groups(rows: Rows, names: tuple[str, ...], where: str) -> dict[Group, Ints]:
@@ -80,7 +74,7 @@ def step_reweigh(train: Training, by: str | Sequence[str]) -> tuple[Reweighed, R
     >>> tidy(prepped, number=1)["weight"].round(2).to_list()
     [2.0, 0.67, 0.67, 2.0]
     """
-    rows, names = train.rows, _names(by, "It")
+    rows, names = train.rows, group_names(by, "It")
     levels = rows.task.levels
     if not levels:
         raise SpecError(f"It needs an outcome of classes, but this is {rows.task.mode}.")
@@ -191,7 +185,7 @@ class EqualOdds(Correction):
 
 def _check(rows: Rows, args: Args) -> None:
     check_two_classes(rows.task, _WHERE)
-    _groups(rows, _names(args["by"], _WHERE), _WHERE)
+    _groups(rows, group_names(args["by"], _WHERE), _WHERE)
 
 
 @adjustment("classification", settles="the class", check=_check)
@@ -219,7 +213,7 @@ def adjust_equalized_odds(
     >>> predict(fit(wf, data), data).height
     768
     """
-    rows, names = train.rows, _names(by, _WHERE)
+    rows, names = train.rows, group_names(by, _WHERE)
     rules, pooled = equal_odds_rules(train.held_out(folds), names, objective, min_n)
     known = _groups(rows, names, _WHERE)
     if small := [_shown(group) for group in known if group not in rules]:

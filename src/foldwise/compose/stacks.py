@@ -1,7 +1,7 @@
 """`stack`: a blend of models, learned from their out-of-fold predictions."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,8 +75,11 @@ class Averaged(Predictor):
         return np.argmax(mean, axis=1) if request == CLASS else mean
 
     def mean(self, new: Rows, request: Request) -> Floats:
-        parts = (self.shares[name] * fit.predict(new, request) for name, fit in self.fits.items())
-        return read_only(sum(parts))
+        pairs = zip(self.fits, self.each(new, request), strict=True)
+        return read_only(sum(self.shares[name] * predictions for name, predictions in pairs))
+
+    def each(self, new: Rows, request: Request) -> Iterator[Array]:
+        return (fit.predict(new, request) for fit in self.fits.values())
 
     def scored_truth(self, truth: Array) -> Array:
         return next(iter(self.fits.values())).scored_truth(truth)
