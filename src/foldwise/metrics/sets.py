@@ -9,7 +9,7 @@ import polars as pl
 from attrs import evolve, field, frozen
 
 from foldwise.core.display import brief, call_text
-from foldwise.core.errors import ArgumentError, SpecError, listed
+from foldwise.core.errors import ArgumentError, SpecError, listed, warn
 from foldwise.core.modes import Task
 from foldwise.core.scoring import Scorer
 from foldwise.core.values import value_key
@@ -180,3 +180,19 @@ DEFAULT_METRICS: dict[str, MetricSet] = {
     "regression": metric_set(rmse, rsq),
     "classification": metric_set(accuracy, roc_auc, brier_class),
 }
+# The defaults of a mode when a run is given an option that its usual defaults do not take.
+_DEFAULTS_WITH: dict[tuple[str, str], MetricSet] = {}
+
+
+def metrics_for(task: Task, given: MetricSet | None, **options: Any) -> MetricSet:
+    """The metrics of a run, or else the mode's, with the options that the run has set for them."""
+    mode = task.mode.name
+    metrics = given or DEFAULT_METRICS[mode]
+    for name, value in options.items():
+        if value is not None:
+            metrics = metrics if given else _DEFAULTS_WITH.get((mode, name), metrics)
+            if name in metrics.option_names():
+                metrics = metrics.configured({name: value})
+            else:
+                warn(f"{name}= has no effect, because nothing in {metrics!r} takes it.")
+    return metrics
