@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from attrs import evolve
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from threadpoolctl import threadpool_limits
 
 from foldwise import *
 from foldwise.core.space import parameters_of, value_at, with_values
@@ -247,11 +248,12 @@ def test_answers_do_not_depend_on_the_threads(spec):
     def on(threads):
         token = THREAD_SHARE.set(threads)
         try:
-            return numbers(spec.fit_rows(rows_of(train)), rows_of(train))
+            with threadpool_limits(threads):
+                return numbers(spec.fit_rows(rows_of(train)), rows_of(train))
         finally:
             THREAD_SHARE.reset(token)
 
-    assert np.array_equal(on(1), on(3))
+    assert np.array_equal(on(1), on(2))
 
 
 def test_show_engines_lists_every_engine():

@@ -80,9 +80,12 @@ def test_a_cut_tree_is_the_tree_grown_small(seed, mode, weighed, point):
     (cut,) = fit_grid(decision_tree(**dict.fromkeys(point, tune())), [point], rows)
     grown = decision_tree(**point).fit_rows(rows)
 
-    np.testing.assert_allclose(numbers(cut, rows), numbers(grown, rows), atol=1e-12)
-    assert cut.engine_fit().get_n_leaves() == grown.engine_fit().get_n_leaves()
-    assert cut.engine_fit().get_depth() == grown.engine_fit().get_depth()
+    theirs = clone(grown.engine_fit()).fit(matrix_of(rows), rows.truth(), weights)
+    for ours in (cut, grown):
+        expected = library_numbers(theirs, matrix_of(rows))
+        np.testing.assert_allclose(numbers(ours, rows), expected, atol=1e-12)
+        assert ours.engine_fit().get_n_leaves() == theirs.get_n_leaves()
+        assert ours.engine_fit().get_depth() == theirs.get_depth()
     assert np.array_equal(library_numbers(cut.engine_fit(), matrix_of(rows)), numbers(cut, rows))
 
 
@@ -95,6 +98,16 @@ def test_one_tree_answers_every_size(monkeypatch):
     assert len(calls) == 1
     fit_grid(spec, grid, rows)
     assert len(calls) == 1 + 2  # One for each size of leaf.
+
+
+def test_best_first_trees_are_pruned_by_the_same_measure():
+    data = simulated("regression")
+    unbounded = decision_tree(cost_complexity=0.03) >> set_engine("sklearn", max_leaf_nodes=999)
+
+    ours = predict(fit(unbounded, "y ~ a", data), data)
+
+    usual = predict(fit(decision_tree(cost_complexity=0.03), "y ~ a", data), data)
+    np.testing.assert_allclose(ours, usual)
 
 
 def test_best_first_trees_are_grown_and_not_cut():

@@ -62,9 +62,8 @@ def _shrinking(settings: Settings) -> dict[str, Any]:
 
 @_engine(discrim_linear, _discriminant("Linear"))
 def _fit_linear(estimators: Estimators, design: Design, settings: Settings) -> EngineFit:
-    varies = np.any(
-        [np.ptp(design.matrix[design.y == k], axis=0) for k in np.unique(design.y)], axis=0
-    )
+    spans = [np.ptp(design.matrix[design.y == k], axis=0) for k in range(len(design.classes))]
+    varies = np.any(spans, axis=0)
     telling = ~varies & (np.ptp(design.matrix, axis=0) > 0)
     if telling.any() and not (settings["penalty"] and varies.any()):
         raise DataError(
@@ -136,7 +135,8 @@ class _IndicatorFit(EstimatorFit):
 
         if not x.height:
             return np.empty((0, len(self.estimator.intercept_)))
-        return np.asarray(softmax(self.estimator.predict(shared_matrix(x)), axis=1))
+        with thread_limit("blas", 1):
+            return np.asarray(softmax(self.estimator.predict(shared_matrix(x)), axis=1))
 
 
 _PLS = Estimators(

@@ -5,9 +5,16 @@ from attrs import frozen
 
 from foldwise.core.seeds import generator
 from foldwise.core.values import Floats
+from foldwise.models.engines.common import thread_limit
 from foldwise.models.engines.moments import spreads
 
 _PAIRS_SAMPLED = 5000
+
+
+def product(left: Floats, right: Floats) -> Floats:
+    """On one thread, because BLAS rounds differently for each number of them."""
+    with thread_limit("blas", 1):
+        return np.asarray(left @ right)
 
 
 @frozen(eq=False)
@@ -42,7 +49,7 @@ class Kernel:
             # With the squared lengths as two more columns, one product gives the distances.
             left = np.column_stack([-2 * left, np.vecdot(left, left), np.ones(len(left))])
             right = np.column_stack([right, np.ones(len(right)), np.vecdot(right, right)])
-        return np.asarray(left @ right.T)
+        return product(left, right.T)
 
     def of_base(self, base: Floats, *, overwrite: bool = False) -> Floats:
         if self.kernel == "linear":

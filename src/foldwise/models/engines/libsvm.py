@@ -8,7 +8,7 @@ import numpy as np
 from attrs import asdict, evolve, frozen
 
 from foldwise.core.values import Array, Floats, Ints
-from foldwise.models.engines.kernels import Kernel
+from foldwise.models.engines.kernels import Kernel, product
 from foldwise.models.engines.platt import class_pairs
 
 # 400 MB a matrix. With more rows, libsvm computes the entries that it needs as it goes.
@@ -84,7 +84,7 @@ class Machines:
         sums = np.empty((len(points), flat.shape[1]))
         for start in range(0, len(points), step):
             block = slice(start, start + step)
-            sums[block] = self.kernel.between(points[block], self.vectors) @ flat
+            sums[block] = product(self.kernel.between(points[block], self.vectors), flat)
         return sums.reshape(len(points), *self.intercepts.shape) + self.intercepts
 
     def standalone(self, position: int) -> Any:

@@ -80,6 +80,8 @@ class BoostedFit(EngineFit):
         values = np.array(every[self.stages.index(self.rounds)], np.float64)
         if not self.n_classes:
             return values
+        if values.min() < 0 or values.max() > 1:
+            raise SpecError("The `objective` given to set_engine() does not yield probabilities.")
         if values.ndim == 1:
             return np.column_stack([1 - values, values])
         return np.asarray(values / values.sum(axis=1, keepdims=True))  # XGBoost's are float32.

@@ -18,6 +18,7 @@ from foldwise.models.engines.common import (
     check_engine_args,
     check_predictors,
     importance_frame,
+    thread_limit,
 )
 
 
@@ -118,7 +119,8 @@ class EstimatorFit(EngineFit):
 
     def predict(self, x: Table, request: Request) -> Array:
         method = self.estimator.predict_proba if request.type == "prob" else self.estimator.predict
-        return answer(method, shared_matrix(x), request, self.estimator)
+        with thread_limit("blas", 1):  # Its rounding depends on the number of threads.
+            return answer(method, shared_matrix(x), request, self.estimator)
 
     def engine_fit(self) -> Any:
         return self.estimator

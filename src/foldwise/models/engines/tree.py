@@ -84,6 +84,10 @@ def _growth(settings: Settings) -> tuple[tuple[str, Any], ...]:
 
 
 def _grow_alone(design: Design, settings: Settings) -> TreeFit:
+    if can_cut(settings):
+        # The same tree as by the library's pruning, whose time is quadratic in the nodes.
+        (pruned,) = _grow_and_cut(design, [settings])
+        return TreeFit(pruned.engine_fit(), design.x.names)
     tree = _TREES.build(design, settings, **dict(_growth(settings)))
     data = Magnified.of(design, settings)
     if settings["cost_complexity"]:

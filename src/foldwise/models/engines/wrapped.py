@@ -171,9 +171,8 @@ class Template:
         )
 
     def fit(self, design: Design) -> WrappedFit:
-        seeds = {
-            n: derive_seed(design.seed, n) if "__" in n else design.seed for n in self.unseeded
-        }
+        seed = design.seed
+        seeds = {name: derive_seed(seed, name) if "__" in name else seed for name in self.unseeded}
         estimator = copy.deepcopy(self.estimator)
         estimator.set_params(**seeds)
         labels = np.arange(len(design.classes)) if self.numbered else np.array(design.classes)
