@@ -204,6 +204,14 @@ def test_a_constant_outcome_is_predicted(model, value):
     assert_allclose(predict(fitted, data)[".pred"], value, atol=1e-8)
 
 
+@pytest.mark.parametrize("model", [logistic_reg, multinom_reg, poisson_reg])
+def test_the_path_sets_out_from_the_null_model(model, monkeypatch):
+    monkeypatch.setattr(elastic_net, "_MOST_STEPS", 1)
+    fitted = fit(model(penalty=10, engine="glmnet"), "am ~ wt", CARS)
+    kind = "numeric" if model is poisson_reg else "prob"
+    assert_allclose(predict(fitted, CARS, type=kind)[:, -1], CARS["am"].mean())
+
+
 def test_an_unconverged_fit_warns(monkeypatch):
     monkeypatch.setattr(elastic_net, "_MOST_STEPS", 1)
     with pytest.warns(FoldwiseWarning, match="did not converge at penalty=0.01"):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import NormalDist
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from foldwise.core.errors import counted, warn
 from foldwise.core.modes import Request
@@ -60,11 +60,11 @@ def _by_rank(distances: Floats) -> Floats:
 class Neighborhood:
     """The scaled training rows, which the fits of a grid share. Constant columns are left out."""
 
-    varying: Ints
-    means: Floats
-    scales: Floats
+    varying: Ints = field(converter=read_only)
+    means: Floats = field(converter=read_only)
+    scales: Floats = field(converter=read_only)
     index: NeighborIndex
-    y: Array
+    y: Array = field(converter=read_only)
 
     @classmethod
     def of(cls, design: Design, power: float, reach: int, scale: bool) -> "Neighborhood":
@@ -74,7 +74,7 @@ class Neighborhood:
         varying = np.flatnonzero(deviations)
         scales = deviations[varying, None] if scale else np.ones((len(varying), 1))
         index = NeighborIndex.of(points[varying] / scales, power, reach)
-        return cls(varying, means[varying, None], scales, index, read_only(design.y))
+        return cls(varying, means[varying, None], scales, index, design.y)
 
     def around(self, x: Table) -> tuple[Array, Floats]:
         """The outcomes and distances of each row's neighbours, nearest first."""
@@ -91,7 +91,7 @@ class Neighborhood:
 class KknnFit(EngineFit):
     """`classes` is 0 for regression."""
 
-    neighborhood: Neighborhood
+    neighborhood: Neighborhood = field(repr=False)
     neighbors: int
     kernel: str
     classes: int

@@ -7,9 +7,9 @@ block by block, takes over when it would not.
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
-from foldwise.core.values import Array, Floats, Ints
+from foldwise.core.values import Array, Floats, Ints, read_only
 from foldwise.models.engines.moments import ROUNDING, Moments, row_blocks, spreads
 
 # As in R, a column is aliased when earlier ones leave less than this share of its length.
@@ -28,10 +28,10 @@ class LeastSquares:
     """
 
     total: float
-    means: Floats
-    kept: Ints
-    whitener: Floats
-    slopes: Floats
+    means: Floats = field(converter=read_only)
+    kept: Ints = field(converter=read_only)
+    whitener: Floats = field(converter=read_only, repr=False)
+    slopes: Floats = field(converter=read_only)
     residual_squares: float
 
 

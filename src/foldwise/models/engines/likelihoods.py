@@ -1,7 +1,7 @@
 """The likelihoods of generalised linear models, for Newton's method with or without a penalty.
 
 Scores and means have shape (sets of coefficients, rows): one set, or one for each class.
-Weights sum to 1, so a loss is half the mean deviance.
+With weights that sum to 1, a loss is half the mean deviance.
 """
 
 from abc import ABC, abstractmethod
@@ -83,7 +83,7 @@ class Likelihood(ABC):
         return np.asarray(columns[0] * np.sqrt(self.weights * point.variances[0]))
 
     def _null_means(self) -> Floats:
-        return np.asarray(np.maximum(self.y @ self.weights, _NEARLY_NONE))
+        return np.asarray(np.maximum(self.y @ self.weights / self.weights.sum(), _NEARLY_NONE))
 
 
 class Binomial(Likelihood):

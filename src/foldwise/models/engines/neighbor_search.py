@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from foldwise.core.threads import available_threads
-from foldwise.core.values import Array, Floats, Ints
+from foldwise.core.values import Array, Floats, Ints, read_only
 
 Shortlists = Iterator[tuple[Ints, Ints]]
 
@@ -33,8 +33,8 @@ _FEWEST_FOR_THREADS = 2000
 class NeighborIndex:
     """Finds the `reach` nearest of `points`, which are the training rows at `positions`."""
 
-    points: Floats
-    positions: Ints
+    points: Floats = field(converter=read_only)
+    positions: Ints = field(converter=read_only)
     power: float
     reach: int
     low_bits: int
