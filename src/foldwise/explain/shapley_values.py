@@ -39,7 +39,7 @@ def shapley(
 
     For each `.row` and `.target` the contributions add up to the prediction. The first,
     "(baseline)", is the mean prediction over `background`, of which `background_size` rows are
-    drawn; the training rows are the usual choice. A column is left out by taking it from those rows.
+    drawn (usually from the training rows). A column is left out by taking it from those rows.
 
     Values are exact for up to ten columns. With more they come from about `orders` random orders
     of the columns, or exactly from the `shap` extra if it is installed and the workflow is a bare

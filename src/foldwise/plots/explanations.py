@@ -35,7 +35,7 @@ def _importance(frame: pl.DataFrame, top: int = 15) -> Any:
         pl.col("variable").is_in(frame["variable"].unique(maintain_order=True)[:top].to_list())
     )
     x, margin = (
-        shown["importance"].alias(f"loss of {shown['.metric'][0]} when shuffled"),
+        shown["importance"].alias(f"how much worse {shown['.metric'][0]} gets when shuffled"),
         shown["std_err"],
     )
     plot = chart(x=x, y=shown["variable"].alias(""), xmin=x - margin, xmax=x + margin)
