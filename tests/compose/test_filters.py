@@ -47,15 +47,15 @@ def test_scores_for_two_classes_use_the_rows_that_have_the_column(score, peer):
 
 def test_scores_for_numbers_levels_and_several_classes():
     x = CARS.drop("mpg")
-    wanted = dict(zip(x.columns, f_regression(x, CARS["mpg"])[0], strict=True))
+    wanted = dict(zip(x.columns, f_regression(x.to_numpy(), CARS["mpg"].to_numpy())[0], strict=True))
     assert scores(CARS, "mpg", "anova") == pytest.approx(wanted)
 
     pair = CARS.select("mpg", pl.col("cyl").cast(pl.String).cast(pl.Categorical))
-    f = stats.f_oneway(*(part["mpg"] for part in pair.partition_by("cyl")))[0]
+    f = stats.f_oneway(*(part["mpg"].to_numpy() for part in pair.partition_by("cyl")))[0]
     assert scores(pair, "mpg", "anova")["cyl"] == pytest.approx(f)
     assert scores(pair, "cyl", "anova")["mpg"] == pytest.approx(f)
 
-    table = stats.contingency.crosstab(CARS["am"], CARS["cyl"]).count
+    table = stats.contingency.crosstab(*CARS.select("am", "cyl").to_numpy().T).count
     pair = pair.select("cyl", am=CARS["am"].cast(pl.String).cast(pl.Categorical))
     v = stats.contingency.association(table)
     assert scores(pair, "cyl", "correlation")["am"] == pytest.approx(v)
@@ -88,7 +88,7 @@ def test_an_id_and_a_nearly_empty_column_do_not_come_first(score):
 
 @pytest.mark.parametrize("score", ["correlation", "auc"])
 def test_case_weights_count_as_copies(score):
-    data = made().drop("*").with_columns(w=pl.int_range(pl.len()) % 3)
+    data = made()[["noise", "^a$", "y"]].with_columns(w=pl.int_range(pl.len()) % 3)
     wf = recipe("y ~ .") >> step_select_top(score=score, n=1) >> null_model()
 
     def learned(fitted):

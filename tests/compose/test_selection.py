@@ -101,7 +101,7 @@ def test_it_finds_original_columns_through_dummies_and_components(search):
 @pytest.mark.parametrize(
     ("rec", "terms"),
     [
-        (recipe("mpg ~ wt * hp + wt:qsec"), ["wt", "qsec", "wt:qsec"]),
+        (recipe("mpg ~ wt * hp + wt:qsec"), ["wt", "wt:qsec"]),
         (recipe("mpg ~ .") >> step_log("hp", "wt") >> step_normalize("cyl"), ["wt", "qsec"]),
         (
             recipe("mpg ~ .")
@@ -116,7 +116,7 @@ def test_it_finds_original_columns_through_dummies_and_components(search):
 )
 def test_nothing_is_made_from_a_column_that_was_left_out(rec, terms):
     wf = rec >> linear_reg() >> keep_features(["wt", "qsec"])
-    fitted = fit(wf, CARS.with_columns(pl.col("wt") + 0))
+    fitted = fit(wf, CARS)
     assert sorted(tidy(fitted)["term"][1:]) == sorted(terms)
     assert predict(fitted, CARS.select("wt", "qsec")).height == 32
 

@@ -82,7 +82,7 @@ def test_a_range_that_ends_at_the_predictors_is_completed():
 
 
 def test_initial_points_may_lie_outside_the_range():
-    points = pl.DataFrame({"penalty": [0, 0.1, 3], "mixture": 1, "mean": 0.0})
+    points = pl.DataFrame({"penalty": [0.0, 0.1, 3.0], "mixture": 1, "mean": 0.0})
     tuned = tune_bayes(NET, FOLDS, iter=1, initial=points, metrics=rmse)
     assert tuned.filter(pl.col(".iter") == 0)["penalty"].unique().to_list() == [0, 0.1, 3]
     assert tuned.filter(pl.col(".iter") == 1)["penalty"].max() <= 1

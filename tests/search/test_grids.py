@@ -11,7 +11,7 @@ from foldwise import *
 
 CARS = datasets.mtcars()
 FOLDS = vfold_cv(CARS, v=3)
-KNN = recipe("mpg ~ .") >> nearest_neighbor(neighbors=tune(), dist_power=tune())
+KNN = recipe("mpg ~ .") >> nearest_neighbor(neighbors=tune(1, 9), dist_power=tune())
 SPACE = {"rate": tune(1e-3, 1, log=True), "depth": tune(1, 1000), "kind": tune(["a", "b"])}
 
 
@@ -64,7 +64,10 @@ def test_assessment_rows_do_not_reach_what_is_chosen():
     search = bayes_search(2, initial=2)
     held_out = pl.int_range(pl.len()).is_in(FOLDS[0].assessment_rows.tolist())
     spoiled = CARS.with_columns(mpg=pl.when(held_out).then(99.5).otherwise("mpg"))
-    runs = [nested_cv(KNN, vfold_cv(data, v=3)[0], search=search) for data in (CARS, spoiled)]
+    runs = [
+        nested_cv(KNN, vfold_cv(data, v=3)[0], search=search, metrics=rmse)
+        for data in (CARS, spoiled)
+    ]
     assert collect_inner(runs[0]).equals(collect_inner(runs[1]))
     assert runs[0][".estimate"][0] != runs[1][".estimate"][0]
 

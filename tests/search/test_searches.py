@@ -11,11 +11,11 @@ from foldwise import *
 
 CARS = datasets.mtcars()
 FOLDS = vfold_cv(CARS, v=5, seed=1)
-NET = recipe("mpg ~ .") >> linear_reg(penalty=tune(0.01, 10, log=True), engine="glmnet")
+NET = recipe("mpg ~ .") >> linear_reg(penalty=tune(0.01, 2, log=True), engine="glmnet")
 LINE = {"x": tune(-10.0, 10.0)}
 
 
-def near_the_best(space, history, seed):
+def two_at_random(space, history, seed):
     return grid_random(space, 2, seed=seed)
 
 
@@ -25,7 +25,7 @@ SEARCHES = [
     bayes_search(2, initial=2, ladder=3),
     bayes_search(2, initial=2, ladder=1, surrogate="forest", acquisition="lcb"),
     race_search(6),
-    new_search(near_the_best, iter=2),
+    new_search(two_at_random, iter=2),
 ]
 
 
@@ -123,7 +123,7 @@ def test_a_users_search_sees_a_tidy_history():
     tuned = tune_search(NET, FOLDS, new_search(search), metrics=metric_set(rsq, rmse))
     (high, empty, height), (_, history, _) = seen
     summary = collect_metrics(tuned).filter(pl.col(".metric") == "rsq")
-    assert (high, empty.height, height) == (10, 0, 32)
+    assert (high, empty.height, height) == (2, 0, 32)
     assert history.columns == ["penalty", ".iter", ".loss", ".std_err", ".rsq", ".rmse"]
     np.testing.assert_allclose(history[".loss"], -summary["mean"])
     np.testing.assert_allclose(history[".std_err"], summary["std_err"])
@@ -159,7 +159,7 @@ def test_optimize_keeps_its_points_after_failures_and_ctrl_c():
         (lambda: tune_search(NET, FOLDS, search=bayes_search), "a Search"),
         (lambda: tune_bayes(workflow("mpg ~ wt", linear_reg()), FOLDS), "nothing marked"),
         (lambda: auto_tune(NET, grid=3, search=random_search()), "not both"),
-        (lambda: auto_tune(NET, inside=FOLDS), "way of splitting"),
+        (lambda: auto_tune(NET, inside=FOLDS), "`inside`"),
         (lambda: tune_search(NET, FOLDS, forward_search()), "select_features"),
         (lambda: tune_search(NET, FOLDS, bayes_search(objectives=["rmes"])), "mean 'rmse'"),
         (lambda: optimize(lambda x: "a", LINE), "returns a number"),

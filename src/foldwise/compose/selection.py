@@ -21,15 +21,18 @@ from foldwise.core.tuning import Binder, Tune
 from foldwise.core.values import Args
 from foldwise.core.verbs import verb
 from foldwise.evaluate.control import Control, ControlOptions
+from foldwise.evaluate.listening import listening
 from foldwise.evaluate.resampling import Splits
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.study import Study
+from foldwise.recipes.prepped import Lessons
 from foldwise.search.protocol import Search
 from foldwise.search.self_tuning import Inside, SelfTuning
 from foldwise.search.simple import random_search
 from foldwise.search.trials import StudyTrials
 from foldwise.splits.split import Resamples
 from foldwise.workflows.building import WORKFLOW, as_workflow
+from foldwise.workflows.stages import ModelInput
 from foldwise.workflows.subsets import FEATURES, on_subset
 from foldwise.workflows.workflow import Workflow
 
@@ -79,6 +82,7 @@ class _SubsetTrials(StudyTrials):
         self.space = Subsets.of(predictors_of(workflow, study.job.rows), workflow, self.training)
         if not self.space:
             raise SpecError("Feature selection needs predictors, but the recipe has none.")
+        _try_recipe(workflow, study.job.training(0))
 
     def values(self, candidate: Args) -> Args:
         names = self.space.chosen(candidate)
@@ -86,6 +90,13 @@ class _SubsetTrials(StudyTrials):
 
     def run(self, iters: Mapping[Args, int], splits: Sequence[int] | None) -> None:
         super().run({subset: i for subset, i in iters.items() if any(subset.values())}, splits)
+
+
+def _try_recipe(workflow: Workflow, rows: Rows) -> None:
+    """On a subset, a step passes over columns that are not there. Show a misspelt one now."""
+    stages = workflow.stages(workflow.roles_within(rows))
+    with listening([]):
+        Lessons().learn_all((s for s in stages if not isinstance(s, ModelInput)), rows)
 
 
 def _select(study: Study, search: Search) -> Result:

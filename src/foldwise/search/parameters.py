@@ -142,7 +142,9 @@ def with_sharing(space: Space, workflow: Workflow) -> Space:
     def work(parameter: Parameter, value: Any) -> Any:
         values = lowest | dict(parameter.when) | {parameter.name: value}
         closed = with_values(workflow, values, searching=True)
-        return closed.recipe, closed.model.family()
+        model = closed.model
+        refitted = isinstance(model, ModelSpec) and parameter.argument in model.definition.refits
+        return closed.recipe, model if refitted else model.family()
 
     shared = [
         p.name

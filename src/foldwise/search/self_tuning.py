@@ -26,7 +26,7 @@ from foldwise.search.protocol import Search
 from foldwise.search.simple import grid_search
 from foldwise.search.trials import run_search
 from foldwise.splits.internal import Folds, internal_splits
-from foldwise.splits.nested import check_scheme, nested_cv
+from foldwise.splits.nested import nested_cv
 from foldwise.splits.split import Resamples, as_resamples
 from foldwise.workflows.building import WORKFLOW, as_workflow, finalize_workflow
 from foldwise.workflows.workflow import Workflow
@@ -94,17 +94,14 @@ class SelfTuning(Model):
         """Check the arguments of the verb that makes it, and make a workflow of it."""
         given = {name: value for name, value in options.items() if value is not None}
         made = cls(workflow, None if metrics is None else as_metric_set(metrics), given, control)
-        where = f"{made.label}()"
         if unused := [name for name in ("seed", "save_pred", "extract") if name in control]:
             raise ArgumentError(
                 f"Give `{unused[0]}` to the call that fits or resamples this workflow."
             )
-        if "inside" in given:
-            check_scheme(given["inside"], where)
         if isinstance(getattr(given.get("search"), "initial", None), Result):
             raise ArgumentError(
-                f"{where} cannot start from an earlier result, whose search may have seen rows "
-                "that are held out later. Give `initial` a count, or points chosen beforehand."
+                f"{made.label}() cannot start from an earlier result, whose search may have seen "
+                "rows that are held out later. Give `initial` a count, or points chosen beforehand."
             )
         return as_workflow(made)
 

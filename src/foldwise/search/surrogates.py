@@ -88,7 +88,8 @@ def fit_gp(x: Floats, y: Floats, seed: int) -> Surrogate:
 
 
 def fit_forest(x: Floats, y: Floats, seed: int) -> Surrogate:
-    """Random cuts make the trees disagree between the points, which is the forest's uncertainty."""
+    """Random cuts make the trees disagree between the points. Beyond them the trees agree and know
+    nothing, so the distance to the nearest point adds to the uncertainty."""
     from sklearn import config_context
     from sklearn.tree import ExtraTreeRegressor
 
@@ -102,7 +103,8 @@ def fit_forest(x: Floats, y: Floats, seed: int) -> Surrogate:
     def predict(new: Floats) -> tuple[Floats, Floats]:
         points = np.ascontiguousarray(new, np.float32)
         each = np.array([tree.predict(points).ravel() for tree in trees])
-        return each.mean(axis=0), np.maximum(each.std(axis=0), 1e-6)
+        remoteness = _distances(new, x).min(axis=1) / np.sqrt(x.shape[1])
+        return each.mean(axis=0), each.std(axis=0) + remoteness + 1e-6
 
     return predict
 
