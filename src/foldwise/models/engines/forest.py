@@ -56,18 +56,20 @@ class _Grown:
         threads = threads_for(x.height, _ROWS_TO_PREDICT_IN_THREADS)
         return np.concatenate(in_blocks(self._means, rows32(x), threads), axis=1)
 
+    @functools.cached_property
+    def _trees(self) -> list[tuple[Any, Floats]]:
+        """Each tree with a view of its nodes' values, which takes longer to get than to use."""
+        return [(each.tree_, each.tree_.value[:, 0]) for each in self.forest.estimators_]
+
     def _means(self, matrix: Array) -> Floats:
         min_ns = sorted({min_n for _, min_n in self.sizes if min_n is not None})
-        trees = [estimator.tree_ for estimator in self.forest.estimators_]
-        totals = np.zeros((len(min_ns) or 1, len(matrix), trees[0].max_n_classes))
+        totals = np.zeros((len(min_ns) or 1, len(matrix), self._trees[0][1].shape[1]))
         means, done = np.empty((len(self.sizes), *totals.shape[1:])), 0
         for position, (count, min_n) in enumerate(self.sizes):
-            for tree in trees[done:count]:
-                if min_ns:
-                    nodes = _ends(tree, min_ns).take(tree.apply(matrix), axis=1)
-                    totals += tree.value[:, 0].take(nodes, axis=0)
-                else:
-                    totals[0] += tree.value[:, 0].take(tree.apply(matrix), axis=0)
+            for tree, values in self._trees[done:count]:
+                leaves = tree.apply(matrix)
+                nodes = _ends(tree, min_ns).take(leaves, axis=1) if min_ns else leaves[None]
+                totals += values.take(nodes, axis=0)
             means[position], done = totals[min_ns.index(min_n) if min_n else 0] / count, count
         return means
 
