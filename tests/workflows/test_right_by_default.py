@@ -192,3 +192,12 @@ def test_a_fitted_workflow_carries_no_training_rows():
         return len(pickle.dumps(fit(wf, pl.DataFrame({"id": x.astype(str), "x": x, "y": x**2}))))
 
     assert size(20_000) < size(100) + 100
+
+
+def test_a_threshold_takes_the_event_that_the_metrics_name():
+    wf = workflow("diabetes ~ .", logistic_reg()) >> adjust_probability_threshold(tune())
+    search = tune_grid(
+        vfold_cv(PIMA, v=3), grid={"threshold": [0.2, 0.8]}, metrics=sens(event="pos")
+    )
+    assert wf >> search == wf >> set_event("pos") >> search
+    assert (predict(wf >> search >> fit_best(), PIMA)[".pred_class"] == "pos").mean() > 0.6

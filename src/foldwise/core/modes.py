@@ -19,18 +19,26 @@ class Request:
     options: Args = field(default=NO_ARGS, converter=as_args)
 
 
+def _as_given(options: Args) -> Args:
+    return options
+
+
 @frozen
 class PredictionType:
     """How an array of predictions, a row for each row of data, maps to and from columns.
 
     `options` are those that the type takes, with their defaults. `on_outcome_scale` types are
-    mapped back through the steps that changed the outcome.
+    mapped back through the steps that changed the outcome. `checked` refuses bad options, and gives
+    good ones one form. `along` is an option with a value for each place on the array's last axis,
+    so that one request can answer for several.
     """
 
     to_columns: Callable[[Array, "Task", Args], list[pl.Series]]
     from_columns: Callable[[pl.DataFrame, "Task", Args], Array]
     options: Args = field(default=NO_ARGS, converter=Args)
     on_outcome_scale: bool = False
+    checked: Callable[[Args], Args] = _as_given
+    along: str | None = None
 
 
 def _nothing_to_learn(task: "Task", table: Table) -> "Task":
@@ -44,7 +52,8 @@ class Mode:
     `suits` says whether outcome columns could be this mode's, and `implied_by` whether they
     settle the matter. `describe` checks them and completes the task (the classes, say). `truth`
     reads them as an array. The first of `types` is the default, and `usual` are those that
-    `augment` and saved predictions hold when they come free.
+    `augment` and saved predictions hold when they come free. `pools` says that the predictions of
+    different fits mean the same, and `undefined_when` hints at why a metric may have no value.
     """
 
     name: str
@@ -55,6 +64,8 @@ class Mode:
     types: Mapping[str, PredictionType]
     usual: tuple[str, ...]
     describe: Callable[["Task", Table], "Task"] = _nothing_to_learn
+    pools: bool = True
+    undefined_when: str = "one class, or a constant"
 
     def __attrs_post_init__(self) -> None:
         MODES[self.name] = self
@@ -79,7 +90,16 @@ class Mode:
                 f"Predictions of type {name!r} take no {listed(unknown)}. "
                 + suggest(unknown[0], defaults)
             )
-        return Request(name, defaults | options if options else defaults)
+        return Request(name, self.types[name].checked(defaults | options if options else defaults))
+
+    def requests_taking(self, options: Mapping[str, Any], where: str) -> list[Request]:
+        """A request for each type that takes these options, and none if there are no options."""
+        takers = [name for name, kind in self.types.items() if set(options) <= set(kind.options)]
+        if not takers:
+            raise SpecError(
+                f"{where} got {listed(options)}, which no {self.name} prediction takes."
+            )
+        return [self.request(name, options) for name in takers] if options else []
 
 
 MODES: dict[str, Mode] = {}

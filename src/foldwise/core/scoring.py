@@ -12,12 +12,17 @@ from foldwise.core.values import NO_ARGS, Args, Array, Floats
 Direction = Literal["minimize", "maximize", "zero"]
 
 
+def _unweighted() -> None:
+    return None
+
+
 @frozen(eq=False)
 class Truth:
     """The rows being scored.
 
     `values` are as the task's mode reads them. `column(name, where)` gives any other column of the
-    user's frame for these rows, and `training()` the values of the rows that were trained on.
+    user's frame for these rows, and `training()` the values of the rows that were trained on,
+    whose own weights are `training_weights()`.
     """
 
     values: Array
@@ -25,6 +30,7 @@ class Truth:
     weights: Floats | None
     column: Callable[[str, str], pl.Series]
     training: Callable[[], Array]
+    training_weights: Callable[[], Floats | None] = _unweighted
 
 
 @frozen
@@ -49,9 +55,11 @@ class Scorer:
 
     `score` takes the predictions of many candidates, stacked on a first axis, and gives one
     number each: NaN where the metric is undefined. A candidate's number does not depend, even in
-    its last bit, on which others are stacked with it.
+    its last bit, on which others are stacked with it. `answers` are columns of the user's frame
+    that it takes as the right answers, and which therefore must not be predictors.
     """
 
     measure: Measure
     request: Request
     score: Callable[[Truth, Array], Floats]
+    answers: tuple[str, ...] = ()

@@ -21,6 +21,7 @@ class Tune(Frozen):
 
     A default range also says which end is `simpler`, and leaves `high` open when that is the
     number of predictors. Listed values are simplest first unless `simpler` says otherwise.
+    Ends that are in the units of the data are found by `ends_from`, from the rows at the model.
     """
 
     low: float | None = None
@@ -30,6 +31,7 @@ class Tune(Frozen):
     id: str | None = None
     whole: bool = False
     simpler: Literal["low", "high"] | None = None
+    ends_from: Callable[[Any], tuple[float, float]] | None = None
 
     def ends(self) -> tuple[Any, ...]:
         """The values that must be valid for every value to be."""

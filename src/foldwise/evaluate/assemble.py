@@ -1,6 +1,7 @@
 """From cells to the frames of a result."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from attrs import evolve
 
 from foldwise.core.display import shown_series
 from foldwise.core.frames import positions, series_of
-from foldwise.core.modes import Request
+from foldwise.core.modes import Request, Task
 from foldwise.core.scoring import Measure
 from foldwise.core.tuning import Parameter
 from foldwise.core.values import Args, Array, Floats
@@ -157,11 +158,12 @@ def _predictions(
     cell = positions(np.repeat(list(kept), [len(rows) for rows in held_out]))
     row, task = np.concatenate(held_out), job.rows.task
     order = list(task.mode.types)
-    predicted = [
-        column
+    # Types may have a column in common.
+    predicted = {
+        column.name: column
         for request in sorted(requests, key=lambda request: order.index(request.type))
-        for column in task.columns(request, np.concatenate([p[request] for p in kept.values()]))
-    ]
+        for column in _stacked(task, request, [p[request] for p in kept.values()])
+    }.values()
     outcomes = job.rows.table.select(task.outcomes).take(row).to_frame(enums=True).get_columns()
     if any(cells[i].truth is not None for i in kept):
         truths: list[Array | None] = [cells[i].truth for i in kept]
@@ -174,6 +176,13 @@ def _predictions(
     if id.name in task.outcomes:
         id = id.alias(".id")
     return pl.DataFrame([*beside([id, *columns], parameters), *(c[cell] for c in back)])
+
+
+def _stacked(task: Task, request: Request, arrays: Sequence[Array]) -> list[pl.Series]:
+    """The columns of many fits' predictions, whose width may depend on the fit."""
+    runs = groupby(arrays, lambda array: array.shape[1:])
+    parts = [task.columns(request, np.concatenate(list(run))) for _, run in runs]
+    return [pl.concat(pieces) for pieces in zip(*parts, strict=True)]
 
 
 def _inner(cells: Sequence[Cell], ids: pl.Series, configs: pl.Series | None) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """The keywords that every resampling function takes."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from numbers import Integral
 from typing import Any, TypedDict
@@ -12,6 +12,7 @@ from foldwise.core.checks import Positive
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError
 from foldwise.core.protocols import Model
+from foldwise.core.values import snapshot
 
 
 class ControlOptions(TypedDict, total=False):
@@ -24,6 +25,7 @@ class ControlOptions(TypedDict, total=False):
     timeout: Positive | None
     store: str | os.PathLike[str] | None
     version: str | int | None
+    eval_time: float | Sequence[float] | None
 
 
 def is_executor(workers: object) -> bool:
@@ -44,7 +46,7 @@ def _checked_workers(workers: Any) -> Any:
 
 @frozen
 class Control:
-    """How a run goes. Only `seed` and `fallback` can change its numbers.
+    """How a run goes. Only `seed`, `fallback` and `eval_time` can change its numbers.
 
     An `isolated` run fits in another process even with one worker, as a run with a timeout does.
     """
@@ -58,6 +60,7 @@ class Control:
     timeout: float | None = None
     store: str | os.PathLike[str] | None = None
     version: str | int | None = None
+    eval_time: float | Sequence[float] | None = field(default=None, converter=snapshot)
     isolated: bool = False
 
     def __attrs_post_init__(self) -> None:

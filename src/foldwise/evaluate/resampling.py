@@ -54,6 +54,7 @@ def fit_resamples(
     - `timeout`: the seconds after which a fit counts as failed.
     - `store`: a folder in which finished cells are kept, so that a run can resume.
     - `version`: anything that should change when stored cells must not be reused.
+    - `eval_time`: given to the metrics that take it, as if by `metric_set(eval_time=)`.
 
     >>> folds = vfold_cv(datasets.mtcars(), v=4)
     >>> (recipe("mpg ~ wt") >> linear_reg() >> fit_resamples(folds, metrics=rmse)).shape

@@ -17,6 +17,7 @@ from foldwise.evaluate.assemble import scores_frame
 from foldwise.evaluate.result import Result
 from foldwise.metrics.sets import as_metric_set
 from foldwise.splits.split import APPARENT
+from foldwise.workflows.door import check_answers_unseen
 
 
 def _kept(result: Result, where: str) -> pl.DataFrame:
@@ -33,6 +34,8 @@ def rescored(result: Result, metrics: object) -> Result:
         raise SpecError(f"compute_metrics() needs metrics for {task.mode.name}, like this result.")
     predictions = _kept(result, "compute_metrics()")
     scorers = chosen.scorers(task, weighted=".case_weights" in predictions.columns)
+    if result.source is not None:
+        check_answers_unseen(result.source.workflow, result.source.job.rows, scorers)
     by_cell = predictions.partition_by(predictions.columns[0], ".config", as_dict=True)
     cells = result.frame.unique(["id", ".config"], keep="first", maintain_order=True)
     keys = cells.select("id", ".config").iter_rows()
@@ -45,6 +48,11 @@ def rescored(result: Result, metrics: object) -> Result:
 def pooled_scores(result: Result) -> pl.DataFrame:
     """One score for each candidate and metric, from the predictions of all its splits."""
     about = result.about
+    if not about.task.mode.pools:
+        raise SpecError(
+            f"In {about.task.mode.name}, the predictions of different fits cannot be compared, so "
+            "they cannot be pooled. Use collect_metrics() without pooled=True."
+        )
     predictions = _kept(result, "collect_metrics(pooled=True)")
     if len(about.ids) > 1:
         predictions = predictions.filter(predictions.to_series(0) != APPARENT)
@@ -83,6 +91,7 @@ def kept_truth(result: Result, kept: pl.DataFrame, id: str | None) -> Truth:
         kept[".case_weights"].to_numpy() if ".case_weights" in kept.columns else None,
         functools.partial(_column, result, kept[".row"]),
         functools.partial(_training_truth, result, id),
+        functools.partial(_training_weights, result, id),
     )
 
 
@@ -107,6 +116,13 @@ def _refuse_unkept(scorer: Scorer) -> NoReturn:
 
 def _column(result: Result, rows: pl.Series, name: str, where: str) -> pl.Series:
     return column_of(result.sourced(where).job.rows.source, name, where)[positions(rows)]
+
+
+def _training_weights(result: Result, id: str | None) -> Floats | None:
+    job = result.sourced("This metric").job
+    if job.weights is None or id is None:
+        return job.weights
+    return job.weights[job.resamples[id].analysis_rows]
 
 
 def _training_truth(result: Result, id: str | None) -> Array:

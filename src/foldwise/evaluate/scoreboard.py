@@ -66,6 +66,7 @@ class Scoreboard:
             None if job.weights is None else job.weights[self.held_out],
             self._column,
             self._training_truth,
+            self._training_weights,
         )
         scores = np.empty((len(cells), len(job.scorers)))
         errors: dict[tuple[int, int], Exception] = {}
@@ -86,7 +87,8 @@ class Scoreboard:
         notes = []
         for j in np.flatnonzero(np.isnan(scores)).tolist():
             name = self.job.scorers[j].measure.name
-            undefined = f"{name} is undefined on these rows (one class, or a constant?)."
+            hint = self.job.rows.task.mode.undefined_when
+            undefined = f"{name} is undefined on these rows ({hint}?)."
             notes.append(
                 Note.of_error(errors[i, j], f"metric {name}")
                 if (i, j) in errors
@@ -100,6 +102,10 @@ class Scoreboard:
 
     def _training_truth(self) -> Array:
         return np.asarray(self.everyones[self.job.resamples[self.split].analysis_rows])
+
+    def _training_weights(self) -> Floats | None:
+        weights = self.job.weights
+        return None if weights is None else weights[self.job.resamples[self.split].analysis_rows]
 
 
 def _keep(errors: dict[tuple[int, int], Exception], j: int, i: int, error: Exception) -> None:

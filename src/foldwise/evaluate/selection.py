@@ -197,5 +197,7 @@ def fit_best(x: Result, metric: Any = None, *, parameters: Any = None) -> Fitted
         workflow = finalize_workflow(
             workflow, select_best(x, metric) if parameters is None else parameters
         )
+    if (event := x.about.task.event) is not None and workflow.event is None:
+        workflow = evolve(workflow, event=x.about.task.levels[event])
     everything = evolve(resamples[0], analysis=None, assessment=np.empty(0, np.int64))
     return fit_split(workflow, everything, source.control.seed, frozenset({x.about.task.mode.name}))

@@ -18,9 +18,9 @@ from foldwise.evaluate.execute import execute
 from foldwise.evaluate.partial import keeping_partial
 from foldwise.evaluate.result import Result, Source
 from foldwise.evaluate.verdict import pass_verdict
-from foldwise.metrics.sets import DEFAULT_METRICS, MetricSet, as_metric_set
+from foldwise.metrics.sets import MetricSet, as_metric_set, metrics_for
 from foldwise.splits.split import Resamples, as_resamples
-from foldwise.workflows.door import open_rows
+from foldwise.workflows.door import check_answers_unseen, open_rows
 from foldwise.workflows.workflow import Workflow
 
 
@@ -43,10 +43,11 @@ class Study:
         self.parameters = parameters_of(self.workflow)
         if any(parameter.name == "id" for parameter in self.parameters):
             raise SpecError('Results have a column `id` already. Rename it with tune(id="...").')
-        metrics = metrics or DEFAULT_METRICS[rows.task.mode.name]
+        metrics = metrics_for(rows.task, metrics, eval_time=control.eval_time)
         rows, weights = workflow.weighed(rows)
         keeps = not self.parameters if control.save_pred is None else control.save_pred
         scorers = metrics.scorers(rows.task, weighted=weights is not None)
+        check_answers_unseen(workflow, rows, scorers)
         self.job = Job(
             rows, resamples, metrics, scorers, weights, keeps, control.extract, control.fallback
         )
@@ -64,7 +65,9 @@ class Study:
         splits = as_resamples(resamples, where)
         chosen = None if metrics is None else as_metric_set(metrics)
         modes = chosen.modes() if chosen else None
-        rows = open_rows(workflow, splits[0], where, seed=control.seed, modes=modes)
+        events = {m.options.get("event") for m in (chosen.metrics if chosen else ())} - {None}
+        event = events.pop() if len(events) == 1 else None
+        rows = open_rows(workflow, splits[0], where, seed=control.seed, modes=modes, event=event)
         return cls(workflow, rows, splits, chosen, control)
 
     def propose(

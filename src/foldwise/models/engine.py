@@ -169,7 +169,8 @@ class Engine:
     `fit` gets the candidates that differ only in the arguments named in `shares`, and gives a fit
     for each, in order. `refits` are those of them that share only preparation, so that each value
     still costs a fit. `check` refuses settings at the door, before any rows are touched.
-    `ranges` are default ranges, for engine arguments or in place of the model's.
+    `ranges` are default ranges, for engine arguments or in place of the model's. An engine that
+    `steps_in` takes over from the default engine, whose needs it must accept, for its own modes.
     """
 
     name: str
@@ -181,3 +182,4 @@ class Engine:
     check: Callable[[Settings], None] = _accept
     ranges: Mapping[str, Tune] = field(factory=dict)
     extra: str | None = None
+    steps_in: bool = False

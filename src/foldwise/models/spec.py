@@ -103,7 +103,16 @@ class ModelSpec(Model):
 
     @property
     def definition(self) -> Engine:
-        return self.kind.engines[self.engine]
+        return self._engine_for(self.mode)
+
+    def _helpers(self) -> list[Engine]:
+        """The engines that step in for the default one, unless it was given arguments."""
+        if self.engine != self.kind.default_engine or self.engine_args:
+            return []
+        return [engine for engine in self.kind.engines.values() if engine.steps_in]
+
+    def _engine_for(self, mode: str | None) -> Engine:
+        return next((e for e in self._helpers() if mode in e.modes), self.kind.engines[self.engine])
 
     def settings(self) -> Settings:
         args = {**self.kind.tunables.defaults, **self.args.to_dict()}
@@ -117,7 +126,9 @@ class ModelSpec(Model):
                 f"The {self.engine!r} engine of {self.label}() cannot do {self.mode}. "
                 f"Use set_engine() with {listed(able)}."
             )
-        return modes if self.mode is None else frozenset({self.mode})
+        if self.mode is not None:
+            return frozenset({self.mode})
+        return modes.union(*(engine.modes for engine in self._helpers()))
 
     def check(self) -> None:
         self.definition.check(self.settings())
@@ -162,7 +173,8 @@ class ModelSpec(Model):
             )
             fits = [OnlyClass()] * len(members)
         else:
-            fits = self.definition.fit(design, [member.settings() for member in members])
+            engine = self._engine_for(design.mode)
+            fits = engine.fit(design, [member.settings() for member in members])
         names, n_levels = design.x.names, len(rows.task.levels)
         for member, fit in zip(members, fits, strict=True):
             yield FittedModel(member, fit, names, design.present, n_levels)

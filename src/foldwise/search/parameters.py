@@ -115,7 +115,8 @@ SPACE: Subject[Spec | Mapping[str, Tune], Space] = Subject(
 
 
 def _is_open(parameter: Parameter) -> bool:
-    return parameter.range.low is not None and parameter.range.high is None
+    span = parameter.range
+    return span.high is None and (span.low is not None or span.ends_from is not None)
 
 
 def space_of(study: Study) -> Space:
@@ -127,9 +128,7 @@ def space_of(study: Study) -> Space:
     rows = study.job.training(0)
     return Space(
         tuple(
-            evolve(p, range=evolve(p.range, high=_width(study.workflow, p, rows)))
-            if _is_open(p)
-            else p
+            evolve(p, range=_closed_range(study.workflow, p, rows)) if _is_open(p) else p
             for p in parameters
         )
     )
@@ -154,15 +153,19 @@ def with_sharing(space: Space, workflow: Workflow) -> Space:
     return evolve(space, shared=frozenset(shared))
 
 
-def _width(workflow: Workflow, wanted: Parameter, rows: Rows) -> int:
-    """The number of predictors at the model, with every other parameter at its upper end."""
+def _closed_range(workflow: Workflow, wanted: Parameter, rows: Rows) -> Tune:
+    """The range for the rows at the model, with every other parameter at its upper end."""
     values = {p.name: p.range.ends()[-1] for p in parameters_of(workflow) if p.range.ends()}
     closed = with_values(workflow, values | dict(wanted.when))
     if wanted.part == "pre":
         closed = _before_step(closed, wanted.owner)
     with listening([]):
         _, ready = Lessons().learn_all(closed.stages(closed.roles_within(rows)), rows)
-    return max(len(ready.predictors), int(wanted.range.low or 1))
+    span = wanted.range
+    if span.ends_from is None:
+        return evolve(span, high=max(len(ready.predictors), int(span.low or 1)))
+    low, high = span.ends_from(ready)
+    return evolve(span, low=low, high=high)
 
 
 def _before_step(workflow: Workflow, owner: str) -> Workflow:
@@ -207,7 +210,8 @@ def tuning_space(x: ModelSpec) -> ModelSpec:
             marked = evolve(marked, args=marked.args | {name: Tune()})
     space = as_space(marked)
     try:
-        with_values(marked, {p.name: p.range.ends()[0] for p in space.parameters}).check()
+        lowest = {p.name: p.range.ends()[0] for p in space.parameters if p.range.ends()}
+        with_values(marked, lowest).check()
     except SpecError as error:
         raise SpecError(f"tuning_space() cannot tune the {x.engine!r} engine. {error}") from None
     return marked

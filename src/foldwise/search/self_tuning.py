@@ -186,5 +186,6 @@ def _run_nested(
         or not workflow.searches()
         or any(o is not None for o in options.values())
     ):
-        workflow = auto_tune(workflow, metrics=metrics, **options)
+        timed: dict[str, Any] = {name: v for name, v in control.items() if name == "eval_time"}
+        workflow = auto_tune(workflow, metrics=metrics, **options, **timed)
     return resample(workflow, outer, metrics, Control(**control), "nested_cv()")

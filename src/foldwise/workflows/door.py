@@ -1,12 +1,16 @@
 """Validation, once: from a workflow and a user's frame to rows with a task."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from attrs import evolve
 
 from foldwise.core.errors import DataError, SpecError, counted, listed
+from foldwise.core.frames import check_columns
 from foldwise.core.modes import MODES, Task, infer_mode
 from foldwise.core.nominal import Nominal
 from foldwise.core.rows import OUTCOME, PREDICTOR, Rows
+from foldwise.core.scoring import Scorer
 from foldwise.core.supervised import event_position
 from foldwise.core.table import Table
 from foldwise.core.values import Ints
@@ -23,9 +27,10 @@ def open_rows(
     seed: int,
     modes: frozenset[str] | None = None,
     used: Ints | None = None,
+    event: object = None,
 ) -> Rows:
     """Every row of the split's frame. `modes` are those that the metrics allow, and `used` are the
-    rows whose outcome will be read, if not all."""
+    rows whose outcome will be read, if not all. `event` is the metrics', which a threshold may use."""
     frame = split.data
     if frame.is_empty():
         raise DataError(f"{where} got no rows.")
@@ -39,12 +44,31 @@ def open_rows(
     outcomes = table.select(name for name, role in roles.items() if role == OUTCOME)
     _check_outcomes(outcomes if used is None else outcomes.take(used), where)
     task = _task(workflow, outcomes, _allowed_modes(workflow, modes, where), where)
+    if task.event is None and event is not None and _is_adjusted(workflow):
+        task = evolve(task, event=event_position(task.levels, event, where))
     others = {name: role for name, role in roles.items() if role != PREDICTOR}
     rows = split.all_rows(table, roles=others, known_task=task, seed=seed)
     removed = set(_removed_by_name(workflow)) - others.keys()
     warn_of_outcome_copies(rows.with_table(table.drop(removed)))
     _check_adjustments(workflow, rows)
     return rows
+
+
+def check_answers_unseen(workflow: Workflow, rows: Rows, scorers: Iterable[Scorer]) -> None:
+    """Refuse a metric whose right answers are among the predictors."""
+    for scorer in scorers:
+        for name in scorer.answers:
+            where = f"{scorer.measure.name}()"
+            check_columns(rows.source.columns, [name], where)
+            if name in rows.predictors and name not in _removed_by_name(workflow):
+                raise SpecError(
+                    f"{where} takes {name!r} as the right answers, but it is also a predictor. "
+                    f'Leave it out of the formula, or use update_role({name!r}, new_role="label").'
+                )
+
+
+def _is_adjusted(workflow: Workflow) -> bool:
+    return bool(workflow.adjustments) or any(map(_is_adjusted, workflows_in(workflow.model)))
 
 
 def _check_adjustments(workflow: Workflow, rows: Rows) -> None:

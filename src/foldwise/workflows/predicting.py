@@ -73,8 +73,10 @@ def predict(
 
 
 @verb(FittedWorkflow)
-def augment(x: FittedWorkflow, new_data: FrameLike) -> pl.DataFrame:
+def augment(x: FittedWorkflow, new_data: FrameLike, **options: Any) -> pl.DataFrame:
     """`new_data` with its predictions in front, and `.resid` if it has a numeric outcome.
+
+    An option of `predict`, such as `eval_time=`, adds the type of prediction that takes it.
 
     >>> fitted = recipe("mpg ~ wt") >> linear_reg() >> fit(datasets.mtcars())
     >>> augment(fitted, datasets.mtcars()).columns[:3]
@@ -82,13 +84,17 @@ def augment(x: FittedWorkflow, new_data: FrameLike) -> pl.DataFrame:
     """
     frame = as_frame(new_data, "augment()")
     new = x.new_rows(frame, "augment()")
-    columns = []
-    for request in map(x.task.mode.request, x.task.mode.usual):
+    mode, columns = x.task.mode, []
+    asked = mode.requests_taking(options, "augment()")
+    if len(asked) > 1:
+        raise ArgumentError("augment() cannot tell which type is meant. Use predict(type=...).")
+    for request in map(mode.request, mode.usual):
         try:
             columns += x.task.columns(request, x.predict(new, request))
         except SpecError:  # Some classifiers have no probabilities to give.
             if x.is_free(request.type):
                 raise
+    columns += [c for request in asked for c in x.task.columns(request, x.predict(new, request))]
     if columns[0].name == ".pred" and set(x.task.outcomes) <= set(frame.columns):
         truth = x.scored_truth(x.task.truth(Table.from_frame(frame, x.task.outcomes)))
         columns.append(pl.Series(".resid", truth - columns[0].to_numpy(), nan_to_null=True))

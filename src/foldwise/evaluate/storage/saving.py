@@ -1,6 +1,7 @@
 """`write_results` and `read_results`."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ from foldwise.metrics.sets import MetricSet
 __all__ = ["read_results", "write_results"]
 
 FORMAT, FORMAT_VERSION, MANIFEST = "foldwise-results", 1, "result.json"
+# Folders of other kinds, by the name of their manifest. Higher layers add theirs.
+READERS: dict[str, Callable[[Path], Any]] = {}
 
 
 @verb(Result)
@@ -53,12 +56,14 @@ def write_results(x: Result, path: str | os.PathLike[str]) -> None:
         frames["splits"] = x.splits
         parts = {name: files.write_frame(folder, name, frame) for name, frame in frames.items()}
         files.write_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION, parts=parts, **described)
+        for name in READERS:
+            (folder / name).unlink(missing_ok=True)
         for name in set(before.get("parts", {}).values()) - set(parts.values()):
             if name.endswith(".parquet"):
                 (folder / Path(name).name).unlink(missing_ok=True)
 
 
-def read_results(path: str | os.PathLike[str]) -> Result:
+def read_results(path: str | os.PathLike[str]) -> Any:
     """A result that `write_results` saved. Reading runs no code, so any file is safe to open.
 
     It serves `collect_*`, `show_best`, `select_*`, `compute_metrics` and plots. Without the
@@ -72,6 +77,9 @@ def read_results(path: str | os.PathLike[str]) -> Result:
     32
     """
     folder = Path(path).expanduser()
+    for name, read in READERS.items():
+        if (folder / name).exists():
+            return read(folder)
     manifest = files.read_manifest(folder / MANIFEST, FORMAT, FORMAT_VERSION)
     if manifest is None:
         raise StoreError(
@@ -102,6 +110,7 @@ def _part(folder: Path, name: str) -> pl.DataFrame:
 
 def _parameter_to_json(parameter: Parameter) -> Record:
     span = asdict(parameter.range, recurse=False)
+    del span["ends_from"]
     span["values"] = span["values"] and list(map(scalar, span["values"]))
     return asdict(parameter, recurse=False) | {"range": span}
 

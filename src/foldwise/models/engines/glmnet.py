@@ -50,8 +50,8 @@ class GlmnetFit(EngineFit):
         return table.insert_column(0, pl.Series("class", classes))
 
 
-def _check(settings: Settings) -> None:
-    taking("glmnet", standardize=bool, penalty_factor=Sequence | Mapping)(settings)
+def check_glmnet(settings: Settings, **more: Any) -> None:
+    taking("glmnet", standardize=bool, penalty_factor=Sequence | Mapping, **more)(settings)
     if settings["penalty"] is None:
         raise SpecError(
             f"{_WHERE} needs a `penalty`. Give a number, such as penalty=0.01, or penalty=tune()."
@@ -108,7 +108,7 @@ def _generalised(
     return Generalised.of(design, likelihood), likelihood.response
 
 
-def _fit(
+def fit_path(
     pose: Callable[[Design], tuple[Problem, Response]],
     design: Design,
     candidates: Sequence[Settings],
@@ -137,6 +137,11 @@ for _model, _mode, _pose in (
     (poisson_reg, "regression", partial(_generalised, poisson)),
 ):
     _register = _model.engine(
-        "glmnet", [_mode], NUMBERS, shares=("penalty", "mixture"), refits=("mixture",), check=_check
+        "glmnet",
+        [_mode],
+        NUMBERS,
+        shares=("penalty", "mixture"),
+        refits=("mixture",),
+        check=check_glmnet,
     )
-    _register(partial(_fit, _pose))
+    _register(partial(fit_path, _pose))
