@@ -4,6 +4,7 @@ import random
 import numpy as np
 import polars as pl
 import pytest
+import sklearn.ensemble  # noqa: F401  (importing it draws once from Python's global generator)
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal

@@ -30,6 +30,8 @@ def _pools(api: str, after: str) -> Any:
 
 
 def thread_limit(api: str, threads: int, after: str = "sklearn") -> AbstractContextManager[Any]:
-    """Limit the "blas" or "openmp" libraries that importing the module `after` loads."""
-    limit: AbstractContextManager[Any] = _pools(api, after).limit(limits=threads)
+    """Lower the threads of the "blas" or "openmp" libraries that importing `after` loads."""
+    pools = _pools(api, after)
+    allowed = min([threads, *(pool.num_threads for pool in pools.lib_controllers)])
+    limit: AbstractContextManager[Any] = pools.limit(limits=allowed)
     return limit

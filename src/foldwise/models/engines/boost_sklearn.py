@@ -9,13 +9,13 @@ from attrs import frozen
 
 from foldwise.core.errors import SpecError
 from foldwise.core.table import Table
+from foldwise.core.threads import thread_limit
 from foldwise.core.values import Array, Floats
 from foldwise.models.boosting import boost_tree
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
 from foldwise.models.engines.common import (
     SUPERVISED,
     capped_mtry,
-    thread_limit,
     threads_for,
     translated,
 )

@@ -15,10 +15,10 @@ from foldwise.core.limits import check_matrix_fits
 from foldwise.core.modes import Request
 from foldwise.core.protocols import Needs
 from foldwise.core.table import Table
+from foldwise.core.threads import thread_limit
 from foldwise.core.values import Array
 from foldwise.models.classical import discrim_linear, discrim_quad, gaussian_process, mlp, pls
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
-from foldwise.models.engines.common import thread_limit
 from foldwise.models.engines.scikit import EstimatorFit, Estimators, standardised
 from foldwise.models.spec import ModelType
 

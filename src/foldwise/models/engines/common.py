@@ -1,9 +1,7 @@
 """What the engines that call a library have in common: arguments, threads and shared fits."""
 
-import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -79,22 +77,6 @@ def in_blocks(work: Callable[[Array], T], items: Array, threads: int) -> list[T]
         return [work(items)]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, np.array_split(items, threads)))
-
-
-@functools.cache
-def _pools(api: str) -> Any:
-    import sklearn  # noqa: F401  (loads the libraries that are to be found)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api=api)
-
-
-def thread_limit(api: str, threads: int) -> AbstractContextManager[Any]:
-    """Lower the threads of "blas" or "openmp", for code that has no argument for them."""
-    pools = _pools(api)
-    allowed = min([threads, *(pool.num_threads for pool in pools.lib_controllers)])
-    limit: AbstractContextManager[Any] = pools.limit(limits=allowed)
-    return limit
 
 
 def capped_mtry(design: Design, settings: Settings) -> int | None:

@@ -4,8 +4,8 @@ import numpy as np
 from attrs import frozen
 
 from foldwise.core.seeds import generator
+from foldwise.core.threads import thread_limit
 from foldwise.core.values import Floats
-from foldwise.models.engines.common import thread_limit
 from foldwise.models.engines.moments import spreads
 
 _PAIRS_SAMPLED = 5000

@@ -11,6 +11,7 @@ from attrs import field, frozen
 from foldwise.core.errors import ArgumentError, listed, suggest
 from foldwise.core.modes import Request
 from foldwise.core.table import Table
+from foldwise.core.threads import thread_limit
 from foldwise.core.values import Array
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
 from foldwise.models.engines.common import (
@@ -18,7 +19,6 @@ from foldwise.models.engines.common import (
     check_engine_args,
     check_predictors,
     importance_frame,
-    thread_limit,
 )
 
 
