@@ -45,7 +45,7 @@ cases <- list(
   tidy_other = told(step_other(base, g, threshold = 0.2)),
   tidy_dummy = told(step_dummy(base, g)),
   tidy_range = told(step_range(base, a)),
-  tidy_ratio = told(step_ratio(base, a, b, denom = denom_vars(pos, big)))
+  tidy_ratio = told(step_ratio(base, a, b, denom = denom_vars(big, pos)))
 )
 jsonlite::write_json(
   list(data = mutate(d, when = as.numeric(when)), cases = cases), commandArgs(TRUE)[1],

@@ -46,7 +46,7 @@ TIDIED = {
     "tidy_other": step_other("g", threshold=0.2),
     "tidy_dummy": step_dummy("g"),
     "tidy_range": step_range("a"),
-    "tidy_ratio": step_ratio("a", "b", denom=["pos", "big"]),
+    "tidy_ratio": step_ratio("a", "b", denom=["big", "pos"]),
 }
 
 

@@ -47,7 +47,7 @@ def test_a_level_is_left_out_of_a_product_only_beside_its_margin():
     [
         ("y ~ log(a)", "step_log"), ("sqrt(y) ~ a", "step_sqrt"), ("y ~ print(a)", "never run"),
         ("y a", 'one "~"'), ("y ~ a +", "ends too early"), ("y ~ a^2", "unexpected"),
-        ("y ~ a - 1", "intercept"), ("a + b ~ y", "one column"), ("y ~ y + a", "among its predictors"),
+        ("y ~ a - 1", "intercept"), ("a + b ~ y", "one column"), ("y ~ y", "among its predictors"),
         ("y ~ aa", "Did you mean 'a'"), ("y ~ " + "(" * 99 + "a" + ")" * 99, "nest"),
     ],
 )  # fmt: skip

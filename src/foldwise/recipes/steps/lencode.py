@@ -84,7 +84,7 @@ def step_lencode(
     *terms: Term,
     outcome: Term | None = None,
     smooth: NonNegative | None = None,
-    v: Annotated[int, Within(2)] = 5,
+    folds: Annotated[int, Within(2)] = 5,
 ) -> tuple[Derived, Rows]:
     """Replace each level by its mean outcome, drawn towards the overall mean.
 
@@ -93,7 +93,7 @@ def step_lencode(
     for; by default it is estimated from the variance within and between the levels. Case weights
     count. Missing is a level of its own, and a level never seen gets the overall mean.
 
-    A training row is encoded from the other folds of `v`, which respect copies, groups and time,
+    A training row is encoded from the others of the `folds`, which respect copies, groups and time,
     so it never meets its own outcome. In time order the earliest rows get the overall mean.
 
     >>> data = pl.DataFrame({"x": ["a", "a", "b", "b"], "y": [1.0, 3.0, 5.0, 7.0]})
@@ -113,7 +113,7 @@ def step_lencode(
 
     everyone = _Outcome(targets, weights)
     encoded = {name: np.repeat(everyone.prior[:, None], train.rows.height, 1) for name in names}
-    for split in internal_splits(train.rows, Folds(v, "target encoding")):
+    for split in internal_splits(train.rows, Folds(folds, "target encoding")):
         inside, held = split.analysis_rows, split.assessment_rows
         others = _Outcome(targets.take(inside, 1), None if weights is None else weights[inside])
         for name in names:
