@@ -11,14 +11,17 @@ from foldwise.core.limits import check_matrix_fits
 from foldwise.core.nominal import MISSING, Nominal
 from foldwise.core.protocols import Learned
 from foldwise.core.table import Column, Table
-from foldwise.core.values import Array, Floats, read_only
+from foldwise.core.values import Array, Floats, Ints, read_only
+
+# Up to here the number of numpy calls is what costs, so all columns are compared in one.
+_FEW_ROWS = 256
 
 
 def as_nominal(table: Table, name: str) -> Nominal:
     """Any column as levels. Numbers are in numeric order, and 2 and 2.0 are the same level."""
     column = table[name]
     if not isinstance(column, np.ndarray):
-        return table.nominal(name)
+        return column if isinstance(column, Nominal) else table.nominal(name)
     gaps = np.isnan(column)
     if table.kind(name) == "logical":
         # Rounding settles the rows that step_smote has put between the two.
@@ -75,7 +78,12 @@ class Indicators(Learned):
     """A level that training never saw gets the training frequencies, not the reference level."""
 
     encoded: tuple[_Encoded, ...]
-    keep: bool = False
+    keep: bool
+    # For all columns at once: the column and level of each indicator, and which levels were seen.
+    owners: Ints
+    wanted: Ints
+    seen: Array
+    starts: Ints
 
     @classmethod
     def learn(
@@ -86,13 +94,27 @@ class Indicators(Learned):
             column.check_not_misread(name, where)
         _check_size(table.height, columns, where)
         first = 0 if one_hot else 1
-        return cls(tuple(_encode(name, column, first) for name, column in columns.items()), keep)
+        encoded = tuple(_encode(name, column, first) for name, column in columns.items())
+        owners = [i for i, column in enumerate(encoded) for _ in column.names]
+        wanted = [level for column in encoded for level in range(first, len(column.levels))]
+        # A negative code reaches back to the False entries that end the column before.
+        seen = np.concatenate([[False, False], *(column.seen for column in encoded)])
+        starts = np.cumsum([2, *(len(column.seen) for column in encoded)])[:-1, None]
+        return cls(encoded, keep, read_only(owners, int), read_only(wanted, int), seen, starts)
 
     def apply(self, table: Table) -> Table:
         kept = table if self.keep else table.drop(column.name for column in self.encoded)
         return kept.append(self._columns(table), "Encoding levels")
 
     def _columns(self, table: Table) -> Iterator[tuple[str, Column]]:
+        if self.encoded and table.height <= _FEW_ROWS:
+            codes = np.array([as_nominal(table, c.name).codes_for(c.levels) for c in self.encoded])
+            if self.seen[self.starts + codes].all():
+                block = (codes[self.owners] == self.wanted[:, None]).view(np.int8)
+                return zip((n for c in self.encoded for n in c.names), block, strict=True)
+        return self._one_by_one(table)
+
+    def _one_by_one(self, table: Table) -> Iterator[tuple[str, Column]]:
         unseen = {}
         for column in self.encoded:
             block, unseen[column.name] = column.indicators(as_nominal(table, column.name))

@@ -123,7 +123,7 @@ def as_split(data: object, where: str) -> Split:
 def analysis_of(split: Split, rows: Rows) -> Rows:
     """The analysis rows, with no copy made when that is all of them."""
     index = split.analysis_rows
-    if len(index) == rows.height and np.array_equal(index, np.arange(rows.height)):
+    if len(index) == rows.height and (index[1:] > index[:-1]).all():
         return evolve(rows, stream=derive_seed(0, index))
     return rows.for_training(index)
 

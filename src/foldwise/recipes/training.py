@@ -122,7 +122,7 @@ class Training:
             task = self.rows.known_task
             measured = task is not None and name in task.outcomes and not task.levels
             x = self.table.numbers(name)
-            if np.any(x % 1 > 0) or (measured and len(np.unique(x)) > _MOST_CLASSES):
+            if np.any(x > np.floor(x)) or (measured and len(np.unique(x)) > _MOST_CLASSES):
                 raise SpecError(f"It needs classes, but {name!r} is a measurement.")
         return as_nominal(self.table, name)
 

@@ -153,7 +153,7 @@ def step_spatialsign(train: Training, *terms: Term, na_rm: bool = True) -> Deriv
 
 
 def _flags(names: Sequence[str], prefix: str, table: Table) -> Made:
-    return ((f"{prefix}_{name}", table.missing(name).astype(np.int8)) for name in names)
+    return ((f"{prefix}_{name}", table.missing(name).view(np.int8)) for name in names)
 
 
 @step()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from attrs import frozen
+from attrs import evolve, frozen
 
 from foldwise.core.checks import NonNegative
 from foldwise.core.errors import DataError, suggest
@@ -13,6 +13,7 @@ from foldwise.core.nominal import MISSING, Nominal
 from foldwise.core.protocols import Learned
 from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
+from foldwise.core.values import Ints, read_only
 from foldwise.recipes.learned import terms_frame
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
@@ -32,10 +33,12 @@ class Recoding:
     reserved: tuple[str, ...]
     rest: str | None = None
     missing: str | None = None
+    source: tuple[str, ...] = ()
+    usual: Ints | None = None
 
     @classmethod
     def adding(
-        cls, level: str, kept: Sequence[str], column: Nominal, name: str, **targets: str
+        cls, level: str, kept: Sequence[str], column: Nominal, name: str, **targets: Any
     ) -> "Recoding":
         """The `kept` levels, and a new one that is set aside."""
         if level in kept:
@@ -44,17 +47,24 @@ class Recoding:
                 "Give the step another name for it."
             )
         reserved = (*(old for old in column.reserved if old in kept), level)
-        return cls((*kept, level), reserved, **targets)
+        return cls((*kept, level), reserved, **targets).ready_for(column)
 
     def __call__(self, column: Nominal) -> Nominal:
-        position = {level: i for i, level in enumerate(self.levels)}
-        if self.rest is None and not position.keys() >= set(column.levels):
-            for level in column.present():
-                position.setdefault(level, len(position))
-        rest = MISSING if self.rest is None else position[self.rest]
-        missing = MISSING if self.missing is None else position[self.missing]
-        lookup = np.array([*(position.get(old, rest) for old in column.levels), missing], np.int32)
-        return Nominal(lookup.take(column.codes), tuple(position), True, self.reserved)
+        levels, lookup = self.levels, self.usual
+        if lookup is None or column.levels != self.source:
+            if self.rest is None:
+                levels = tuple(dict.fromkeys(levels + column.present()))
+            lookup = self._lookup(column.levels, levels)
+        return Nominal(lookup.take(column.codes), levels, True, self.reserved)
+
+    def _lookup(self, old: tuple[str, ...], new: tuple[str, ...]) -> Ints:
+        position: dict[str | None, int] = {level: i for i, level in enumerate(new)}
+        rest, missing = position.get(self.rest, MISSING), position.get(self.missing, MISSING)
+        return read_only([*(position.get(level, rest) for level in old), missing], np.int32)
+
+    def ready_for(self, column: Nominal) -> "Recoding":
+        """With the work done for the training levels, which most batches have."""
+        return evolve(self, source=column.levels, usual=self._lookup(column.levels, self.levels))
 
 
 @frozen(eq=False)

@@ -18,6 +18,9 @@ from foldwise.recipes.training import Training
 __all__ = ["step_center", "step_normalize", "step_range", "step_scale"]
 
 
+_CELLS_AT_ONCE = 2**16
+
+
 def _affine(shift: float, factor: float, offset: float, values: Floats) -> Floats:
     return (values - shift) * factor + offset
 
@@ -38,8 +41,10 @@ class Rescaled(Learned):
     def apply(self, table: Table) -> Table:
         x = table.matrix(self.terms)
         x -= self.shift
-        x /= np.where(self.spread == 0, np.inf, self.spread)
-        x += self.offset
+        if (self.spread != 1).any():
+            x /= np.where(self.spread == 0, np.inf, self.spread)
+        if self.offset:
+            x += self.offset
         if self.limits:
             # Clipping the outcome could not be undone.
             free = np.array([name == self.outcome for name in self.terms], dtype=bool)
@@ -81,6 +86,13 @@ def moments(x: Floats) -> tuple[Floats, Floats]:
     return read_only(anchor + mean), read_only(np.sqrt(variance))
 
 
+def _moments_of(train: Training, names: tuple[str, ...]) -> Floats:
+    """Means and standard deviations, from a few columns at a time, which stay in the cache."""
+    width = max(_CELLS_AT_ONCE // max(train.rows.height, 1), 1)
+    parts = [moments(train.matrix(names[i : i + width])) for i in range(0, len(names), width)]
+    return read_only(np.concatenate([np.empty((2, 0)), *parts], axis=1))
+
+
 @step()
 def step_center(train: Training, *terms: Term, undo: bool = True) -> Rescaled:
     """Subtract each column's training mean.
@@ -93,7 +105,7 @@ def step_center(train: Training, *terms: Term, undo: bool = True) -> Rescaled:
     [-2.0, None, 2.0]
     """
     names = train.numeric(terms, outcome=True)
-    mean, _ = moments(train.matrix(names))
+    mean, _ = _moments_of(train, names)
     return Rescaled(
         names, mean, np.ones(len(names)), {"value": mean}, train.outcome_among(names), undo
     )
@@ -112,7 +124,7 @@ def step_scale(
     [1.0, 2.0, 3.0]
     """
     names = train.numeric(terms, outcome=True)
-    mean, sd = moments(train.matrix(names))
+    mean, sd = _moments_of(train, names)
     shift, spread = np.where(sd == 0, mean, 0.0), sd * factor
     return Rescaled(names, shift, spread, {"value": spread}, train.outcome_among(names), undo)
 
@@ -128,7 +140,7 @@ def step_normalize(train: Training, *terms: Term, undo: bool = True) -> Rescaled
     [-1.0, 0.0, 1.0]
     """
     names = train.numeric(terms, outcome=True)
-    mean, sd = moments(train.matrix(names))
+    mean, sd = _moments_of(train, names)
     return Rescaled(names, mean, sd, {"mean": mean, "sd": sd}, train.outcome_among(names), undo)
 
 
