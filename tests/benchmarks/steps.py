@@ -311,7 +311,7 @@ def contests(heights):
 def seconds(run):
     """A first run is only a warm-up unless it is long."""
     first = once(run)
-    return median(run, BUDGET, first if first[0] > 10 * BUDGET else None).seconds
+    return median(run, BUDGET, first if first[0] > 3 * BUDGET else None).seconds
 
 
 def table(heights, wanted):

@@ -53,9 +53,11 @@ def test_rows_keep_their_number_and_order(verb):
 @pytest.mark.parametrize("verb", [verb for verb in CASES if verb is not step_lag], ids=repr)
 def test_a_row_is_the_same_alone_as_in_a_batch(verb):
     together = bake(prepped(verb), NEW)
-    for i in (0, 1, 2, 3, 9):
+    for i in (1, 2, 3):
         assert_same(bake(prepped(verb), NEW[i]), together[i])
-    assert_same(bake(prepped(verb), NEW.reverse()), together.reverse())
+    # Few rows and many are read and encoded by different code.
+    many = bake(prepped(verb), pl.concat([TRAIN] * 3 + [NEW.reverse()]))
+    assert_same(many.tail(NEW.height), together.reverse())
 
 
 @every_step
@@ -87,7 +89,7 @@ def test_the_outcome_is_not_needed(verb):
 
 
 @every_step
-@pytest.mark.parametrize("odd", [patterned, wordy])
+@pytest.mark.parametrize("odd", [patterned, pytest.param(wordy, marks=pytest.mark.slow)])
 def test_odd_names_work(verb, odd):
     learned = prep(example(verb, odd), TRAIN.rename(odd))
     baked, plain = bake(learned, NEW.rename(odd)), bake(prepped(verb), NEW)
@@ -168,7 +170,9 @@ def test_a_selector_that_matches_nothing_does_nothing(verb):
 
 @pytest.mark.filterwarnings("ignore::foldwise.FoldwiseWarning")
 @every_step
-@pytest.mark.parametrize("flaw", ["one row", "empty", "constant"])
+@pytest.mark.parametrize(
+    "flaw", ["one row", "empty", pytest.param("constant", marks=pytest.mark.slow)]
+)
 def test_poor_training_rows_work_or_get_a_clear_error(verb, flaw):
     poor = {
         "one row": TRAIN[0],

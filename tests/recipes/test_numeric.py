@@ -37,6 +37,7 @@ def test_statistics_come_from_the_training_rows(train, new):
 @pytest.mark.parametrize("verb", [step_scale, step_normalize, step_range], ids=repr)
 def test_a_constant_column_scales_to_zero(verb):
     assert one_column(verb("x"), [0.1] * 7, [0.1, 5]).tolist() == [0, 0]
+    assert one_column(verb("x"), [None] * 7, [0.1, 5]).tolist() == [0, 0]
 
 
 @pytest.mark.parametrize(

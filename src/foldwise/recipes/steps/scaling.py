@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from attrs import frozen
+from attrs import field, frozen
 
 from foldwise.core.errors import SpecError
 from foldwise.core.protocols import Learned, Rescaling
@@ -21,6 +21,10 @@ __all__ = ["step_center", "step_normalize", "step_range", "step_scale"]
 _CELLS_AT_ONCE = 2**16
 
 
+def _zero_for_nan(values: Floats) -> Floats:
+    return read_only(np.where(np.isnan(values), 0, values))
+
+
 def _affine(shift: float, factor: float, offset: float, values: Floats) -> Floats:
     return (values - shift) * factor + offset
 
@@ -30,8 +34,9 @@ class Rescaled(Learned):
     """`(x - shift) / spread + offset`, kept within `limits`. A spread of 0 gives `offset`."""
 
     terms: tuple[str, ...]
-    shift: Floats
-    spread: Floats
+    # A column with no training values has no statistics, and counts as the constant 0.
+    shift: Floats = field(converter=_zero_for_nan)
+    spread: Floats = field(converter=_zero_for_nan)
     statistics: dict[str, Floats]
     outcome: str | None
     undo: bool
