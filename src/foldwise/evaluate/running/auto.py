@@ -7,11 +7,12 @@ longer than such a run takes.
 import contextlib
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from foldwise.core.limits import memory_limit
 from foldwise.core.threads import usable_cores
+from foldwise.evaluate.partial import StoreError
 from foldwise.evaluate.running.backlog import Backlog
 from foldwise.evaluate.running.budget import Budget
 from foldwise.evaluate.running.costs import Meter, Stopwatch
@@ -64,7 +65,7 @@ class Auto:
             if self.crew:
                 with self._refusal_ends_help():
                     self.crew.finish(1, 1)
-                self.backlog.put_back(self.backlog.retries.copy())
+                self.backlog.reclaim()
                 self._work()
 
     def _work(self) -> None:
@@ -99,11 +100,13 @@ class Auto:
             _Unhelped.seconds += worked
 
     @contextlib.contextmanager
-    def _refusal_ends_help(self) -> Any:
+    def _refusal_ends_help(self) -> Iterator[None]:
         """Whatever cannot travel, or no process can be started for, is done here."""
         try:
             yield
-        except CannotTravel:
+        except StoreError:
+            raise
+        except (CannotTravel, OSError):
             self.budget.one_openmp_thread = False
             if self.crew:
                 self.crew.disband(abruptly=False)

@@ -57,6 +57,15 @@ class Backlog:
                 else:
                     self.retries.append(left)
 
+    def reclaim(self) -> None:
+        """No worker is to be had, so the retries are the calling thread's."""
+        while self.retries:
+            unit = self.retries.pop()
+            if unit.failed is None:
+                self.put_back([unit])
+            else:
+                self.deliver(unit.failed)
+
     def learn(self, cost: Cost | None) -> None:
         if cost is not None:
             self._cost = self._cost.merged(cost) if self._cost else cost

@@ -1,6 +1,7 @@
 """From `workers=` and `timeout=` to where the work runs."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from foldwise.core.threads import THREAD_SHARE, available_threads
@@ -8,8 +9,9 @@ from foldwise.evaluate.control import Control
 from foldwise.evaluate.running.auto import Auto
 from foldwise.evaluate.running.backlog import Backlog
 from foldwise.evaluate.running.budget import ON_WORKER, Budget
+from foldwise.evaluate.running.cluster import OnCluster, is_dask, threads_of
 from foldwise.evaluate.running.crew import Crew
-from foldwise.evaluate.running.executors import run_on, width_of
+from foldwise.evaluate.running.executors import OnProcesses, OnThreads
 from foldwise.evaluate.running.parcels import Parcels
 from foldwise.evaluate.running.serving import off_the_clock
 from foldwise.evaluate.running.work import Unit, Work
@@ -26,18 +28,32 @@ def dispatch(work: Work, units: Sequence[Unit], control: Control, emit: Emit) ->
         _on_workers(work, backlog, workers, control.timeout)
     elif workers == "auto" and not ON_WORKER.get():
         Auto(work, backlog).run()
-    elif isinstance(workers, int | str) or (work.searches and backlog.spare < width_of(workers)):
+    elif isinstance(workers, int | str) or (work.searches and backlog.spare < _width_of(workers)):
         # Too few outer fits to fill an executor: their inner searches get it instead.
         _here(work, units, emit)
     else:
-        if not _forks(workers):
-            run_on(workers, work, backlog)
-        if backlog.spare:
-            _on_workers(work, backlog, width_of(workers), None)
+        _on_executor(work, backlog, workers)
+
+
+def _width_of(executor: Any) -> int:
+    """Executors have no public way to say, but those in common use all have this attribute."""
+    if is_dask(executor):
+        return threads_of(executor)
+    return int(getattr(executor, "_max_workers", None) or available_threads())
+
+
+def _on_executor(work: Work, backlog: Backlog, executor: Any) -> None:
+    """Our own workers finish what it cannot, and find out which fit broke it."""
+    threads, width = isinstance(executor, ThreadPoolExecutor), _width_of(executor)
+    driver = OnCluster if is_dask(executor) else OnThreads if threads else OnProcesses
+    if not _forks(executor):
+        driver(executor, width, work, backlog).run()
+    if backlog.spare:
+        _on_workers(work, backlog, width, None)
 
 
 def _forks(executor: Any) -> bool:
-    """A fork of a process that has used polars hangs, so our own workers take the pool's place."""
+    """A fork of a process that has used polars hangs."""
     context = getattr(executor, "_mp_context", None)
     return context is not None and context.get_start_method() == "fork"
 

@@ -1,10 +1,10 @@
-"""Running on what the user brings: a `concurrent.futures.Executor`, or a Dask client."""
+"""Running on what the user brings: a `concurrent.futures.Executor`."""
 
 import concurrent.futures as futures
 import functools
 import threading
 import time
-import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +16,6 @@ from foldwise.evaluate.running.backlog import Backlog
 from foldwise.evaluate.running.budget import Budget
 from foldwise.evaluate.running.costs import Cost
 from foldwise.evaluate.running.crew import returned_cells
-from foldwise.evaluate.running.losses import UNKNOWN_STAGE, Loss, WorkerError, settle
 from foldwise.evaluate.running.parcels import Parcels
 from foldwise.evaluate.running.shipping import Opened, Returner, unpack
 from foldwise.evaluate.running.task import Stop, run_task
@@ -24,7 +23,6 @@ from foldwise.evaluate.running.work import Unit, Work
 from foldwise.evaluate.score import Candidates
 
 _MOST_HELD = 4
-_MOST_RESENDS = 10
 _PATIENCE = 0.2
 
 
@@ -82,28 +80,23 @@ class _RemoteTask:
         return _Done(cost, Returner(data, batch, lenient=True).dumps(cells))
 
 
-def is_dask(workers: object) -> bool:
-    return any(kind.__module__ == "distributed.client" for kind in type(workers).__mro__)
+class Driver(ABC):
+    """Keeps one task in flight for each worker, so that the last ones can be cut to size.
 
+    What a broken executor could not do is left in the backlog.
+    """
 
-def width_of(workers: Any) -> int:
-    """Executors have no public way to say, but those in common use all have this attribute."""
-    if is_dask(workers):
-        return max(int(sum(workers.nthreads().values())), 1)
-    return int(getattr(workers, "_max_workers", None) or available_threads())
-
-
-class _Driver:
-    """Keeps one task in flight for each worker, so that the last ones can be cut to size."""
-
-    def __init__(self, executor: Any, work: Work, backlog: Backlog) -> None:
+    def __init__(self, executor: Any, width: int, work: Work, backlog: Backlog) -> None:
         self.executor, self.work, self.backlog = executor, work, backlog
-        self.width = width_of(executor)
+        self.width = width
         self.share = max(available_threads() // self.width, 1)
         self.flying: dict[futures.Future[Any], list[Unit]] = {}
 
-    def submit(self, units: list[Unit]) -> futures.Future[Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def submit(self, units: list[Unit]) -> futures.Future[Any]: ...
+
+    def capacity(self) -> int:
+        return self.width
 
     def lost(self, units: list[Unit], error: BaseException) -> None:
         raise error
@@ -117,7 +110,8 @@ class _Driver:
         units: list[Unit] = []
         try:
             while self.flying or self.backlog.spare:
-                while len(self.flying) < self.width and (units := self.backlog.take(self.width)):
+                width = self.capacity()
+                while len(self.flying) < width and (units := self.backlog.take(width)):
                     self.flying[self.submit(units)] = units
                 for future in futures.wait(self.flying, _PATIENCE, futures.FIRST_COMPLETED).done:
                     units = self.flying.pop(future)
@@ -136,7 +130,7 @@ class _Driver:
             future.cancel()
 
 
-class _Threads(_Driver):
+class OnThreads(Driver):
     """Nothing is copied. A thread cannot be killed, so it stops before its next piece of work."""
 
     abandoned = False
@@ -167,7 +161,7 @@ class _Threads(_Driver):
         super().abandon()
 
 
-class _Processes(_Driver):
+class OnProcesses(Driver):
     """Tasks carry tokens. A worker that lacks a parcel says so, and the task goes again with it."""
 
     @functools.cached_property
@@ -191,63 +185,3 @@ class _Processes(_Driver):
             self.flying[self.submit(units, outcome.tokens)] = units
         else:
             super().received(units, outcome)
-
-
-# For each piece of data, its copy on a cluster, which Dask frees when the data is dropped here.
-_SCATTERED: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
-
-
-class _Cluster(_Processes):
-    """Dask itself redoes the task of a worker that died, and gives up after a few deaths."""
-
-    def __init__(self, client: Any, work: Work, backlog: Backlog) -> None:
-        super().__init__(client, work, backlog)
-        self.share, self.resends = 1, 0
-        self.submitter = client.get_executor(pure=False)
-        self.batch: Any = None
-
-    def _scattered(self, known: Any, content: Callable[[], bytes]) -> Any:
-        if known is not None and known.client is self.executor and known.status == "finished":
-            return known
-        return self.executor.scatter([content()], broadcast=True, hash=False)[0]
-
-    def submit(self, units: list[Unit], lacking: Sequence[str] = ()) -> futures.Future[Any]:
-        data, batch = self.contents().values()
-        shared = _SCATTERED[self.work.data] = self._scattered(_SCATTERED.get(self.work.data), data)
-        self.batch = self._scattered(self.batch, batch)
-        self.parcels.drop_data()
-        future: futures.Future[Any] = self.submitter.submit(self.task(units), shared, self.batch)
-        return future
-
-    def received(self, units: list[Unit], outcome: Any) -> None:
-        self.resends = 0
-        super().received(units, outcome)
-
-    def lost(self, units: list[Unit], error: BaseException) -> None:
-        from distributed import KilledWorker
-
-        if isinstance(error, futures.CancelledError):
-            self._send_again(units)
-        elif not isinstance(error, KilledWorker):
-            raise error
-        elif len(units) > 1:
-            self.backlog.retries.extend(units)
-        else:
-            died = WorkerError(f"Every Dask worker that tried this died. {error}")
-            settle(
-                Loss(died, UNKNOWN_STAGE, units[0].numbers, ""), units[0], self.work, self.backlog
-            )
-
-    def _send_again(self, units: list[Unit]) -> None:
-        """Dask cancels a task when the last copy of its data dies with a worker."""
-        self.resends += 1
-        if self.resends > _MOST_RESENDS * self.width:
-            raise WorkerError("The Dask cluster keeps losing the data. Is it still running?")
-        self.backlog.retries.extend(units)
-
-
-def run_on(executor: Any, work: Work, backlog: Backlog) -> None:
-    """Work through the backlog. What a broken executor could not do is left in it."""
-    threads = isinstance(executor, futures.ThreadPoolExecutor)
-    driver = _Cluster if is_dask(executor) else _Threads if threads else _Processes
-    driver(executor, work, backlog).run()

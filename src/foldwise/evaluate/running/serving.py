@@ -83,6 +83,7 @@ class _Server:
                 reply = "interrupted", None
             del arguments
             self.status.rest()
+            print(end="", flush=True)  # what a fit printed
             self.connection.send(reply)
 
     def warm(self, modules: Sequence[str]) -> None:
