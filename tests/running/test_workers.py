@@ -210,6 +210,18 @@ def test_warm_workers_see_changes_to_a_users_module(tmp_path, monkeypatch):
             assert map_splits(FOLDS, fn, workers=2)["value"].to_list() == [size] * 3
 
 
+def test_warm_workers_import_an_edited_module_again(tmp_path, monkeypatch):
+    def size(split):
+        from edited import SIZE
+
+        return SIZE
+
+    monkeypatch.syspath_prepend(tmp_path)
+    for written in (1, 22):
+        (tmp_path / "edited.py").write_text(f"SIZE = {written}")
+        assert map_splits(FOLDS, size, workers=2)["value"].to_list() == [written] * 3
+
+
 def test_workers_share_the_cores_and_the_callers_limits_are_restored():
     def threads(split):
         pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]

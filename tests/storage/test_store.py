@@ -198,8 +198,8 @@ def test_a_new_process_resumes_after_kill_9(tmp_path, monkeypatch):
     (tmp_path / "last").write_text("-1")
     monkeypatch.setenv("PYTHONHASHSEED", "2")
     assert run_script(tmp_path, KILLED) == "True"
-    assert kept > 0
-    assert len(marks(tmp_path / "log")) == 5 + 9 - kept
+    assert kept == 5
+    assert len(marks(tmp_path / "log")) == 9
 
 
 def test_two_processes_share_a_folder(run, tmp_path):

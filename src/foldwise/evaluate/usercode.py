@@ -3,6 +3,7 @@
 import contextlib
 import dis
 import functools
+import importlib.util
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,7 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 @functools.cache
-def is_installed(file: str) -> bool:
+def _is_installed(file: str) -> bool:
     path = Path(file)
     homes = _PACKAGE, Path(sysconfig.get_path("stdlib"))
     in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
@@ -26,7 +27,7 @@ def _is_users_namespace(namespace: Mapping[str, Any]) -> bool:
     if name == "__main__":
         return True
     if file or (file := next(iter(namespace.get("__path__", ())), None)):
-        return not is_installed(file)
+        return not _is_installed(file)
     return str(name).partition(".")[0] not in sys.stdlib_module_names
 
 
@@ -63,11 +64,24 @@ def globals_used(function: FunctionType) -> list[str]:
 
 
 def imports(function: FunctionType) -> Iterator[str]:
-    """The modules that a function imports as it runs, with a dot for each level up."""
+    """The modules that a function imports as it runs."""
     steps = [step for step in instructions(function.__code__) if step.opname != "EXTENDED_ARG"]
     for level, step in zip(steps, steps[2:], strict=False):
         if step.opname == "IMPORT_NAME":
-            yield "." * level.argval + step.argval
+            name = "." * level.argval + step.argval
+            yield importlib.util.resolve_name(name, function.__globals__.get("__package__"))
+
+
+def names_users_module(name: str) -> bool:
+    """Asks without importing it."""
+    package = name.partition(".")[0]
+    if package in sys.modules:
+        return is_users(sys.modules[package])
+    spec = importlib.util.find_spec(package)
+    places = (
+        [spec.origin] if spec and spec.has_location else spec and spec.submodule_search_locations
+    )
+    return any(not _is_installed(place) for place in places or ())
 
 
 def enclosed(function: FunctionType) -> dict[str, Any]:

@@ -13,9 +13,11 @@ from foldwise.core.values import Frozen
 from foldwise.core.verbs import Definition
 from foldwise.evaluate.usercode import (
     class_members,
+    imports,
     instructions,
     is_users,
     names_used,
+    names_users_module,
     references,
 )
 
@@ -48,7 +50,8 @@ def _function_has_effects(function: FunctionType) -> bool:
     names = set(names_used(function))
     if "print" in names or ("random" in names and not names & _OWN_GENERATORS):
         return True
-    if any(not name.startswith("__") for name in vars(function)):
+    has_attributes = any(not name.startswith("__") for name in vars(function))
+    if has_attributes or any(map(names_users_module, imports(function))):
         return True
     reads_only = not any(step.opname in _CHANGES_ITEMS for step in steps)
     return not all(

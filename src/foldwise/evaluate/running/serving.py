@@ -13,6 +13,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from attrs import field, frozen
@@ -24,6 +25,7 @@ from foldwise.evaluate.running.status import Status
 from foldwise.evaluate.running.task import run_task
 from foldwise.evaluate.running.work import Unit, Work
 from foldwise.evaluate.score import Candidates
+from foldwise.evaluate.usercode import is_users
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
@@ -51,6 +53,32 @@ class Surroundings:
             os.environ.update(wanted)
 
 
+def _modified(file: str) -> int | None:
+    return Path(file).stat().st_mtime_ns if Path(file).exists() else None
+
+
+class _UsersModules:
+    """Those that a fit imported here. After an edit they must be imported again."""
+
+    def __init__(self) -> None:
+        self.seen = set(sys.modules)
+        self.files: dict[str, tuple[str, int | None]] = {}
+
+    def note(self) -> None:
+        new = sys.modules.keys() - self.seen if len(sys.modules) != len(self.seen) else set()
+        self.seen |= new
+        for name in filter(lambda name: is_users(sys.modules[name]), new):
+            if (file := vars(sys.modules[name]).get("__file__") or "").endswith(".py"):
+                self.files[name] = file, _modified(file)
+
+    def forget_if_edited(self) -> None:
+        if any(_modified(file) != then for file, then in self.files.values()):
+            for name in self.files:
+                sys.modules.pop(name, None)
+            self.seen, self.files = set(sys.modules), {}
+        importlib.invalidate_caches()
+
+
 class _Server:
     data: Opened | None = None
     work: Work | None = None
@@ -58,6 +86,7 @@ class _Server:
     def __init__(self, connection: Any, status: Status) -> None:
         self.connection, self.status, self.stopwatch = connection, status, Stopwatch()
         self.finished: list[Cell] = []
+        self.modules = _UsersModules()
 
     def guard(self, parent: int) -> None:
         """Keep imports off the clock, and do not outlive a caller that was killed."""
@@ -82,6 +111,7 @@ class _Server:
                 self.send_finished()
                 reply = "interrupted", None
             del arguments
+            self.modules.note()
             self.status.rest()
             print(end="", flush=True)  # what a fit printed
             self.connection.send(reply)
@@ -93,6 +123,7 @@ class _Server:
 
     def load(self, data: bytes | None, batch: bytes, where: Surroundings, lenient: bool) -> None:
         where.adopt()
+        self.modules.forget_if_edited()
         self.work = None
         try:
             if data is not None:

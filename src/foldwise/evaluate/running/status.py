@@ -5,6 +5,7 @@ import mmap
 import os
 import struct
 import tempfile
+import weakref
 from array import array
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,6 +29,11 @@ class Doing:
     candidates: tuple[int, ...]
 
 
+def _unlink(path: str) -> None:
+    with contextlib.suppress(OSError):
+        Path(path).unlink()
+
+
 class Status:
     """A file that both sides map. After the mapped part comes the traceback of a crash."""
 
@@ -42,16 +48,17 @@ class Status:
         descriptor, path = tempfile.mkstemp(prefix="foldwise-worker-")
         with os.fdopen(descriptor, "wb") as file:
             file.write(bytes(_SIZE))
-        return cls(path)
+        status = cls(path)
+        # The worker removes it, unless the program ends before the worker has started.
+        weakref.finalize(status, _unlink, path)
+        return status
 
     def unlink(self) -> None:
-        with contextlib.suppress(OSError):
-            Path(self.path).unlink()
+        _unlink(self.path)
 
     def close(self) -> None:
         self._memory.close()
         self.file.close()
-        self.unlink()
 
     def _set(self, slot: int, value: float) -> None:
         struct.pack_into("d", self._memory, 8 * slot, value)

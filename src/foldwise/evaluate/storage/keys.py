@@ -8,7 +8,7 @@ import contextlib
 import copyreg
 import functools
 import hashlib
-import importlib.util
+import importlib
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -27,8 +27,8 @@ from foldwise.evaluate.usercode import (
     enclosed,
     globals_used,
     imports,
-    is_installed,
     is_users,
+    names_users_module,
     references,
 )
 from foldwise.models.spec import ModelType
@@ -203,24 +203,15 @@ def _definition(value: Any) -> Iterator[Any]:
     else:
         yield value.__code__, references(value), dict(sorted(vars(value).items()))
         yield _source(value.__globals__.get("__file__"))
-        yield from (_imported(name, value) for name in imports(value))
+        yield from map(_imported, imports(value))
 
 
-def _imported(name: str, function: FunctionType) -> Any:
+def _imported(name: str) -> Any:
     """A module that a function imports as it runs. The user's own counts with all that it holds."""
-    name = importlib.util.resolve_name(name, function.__globals__.get("__package__"))
-    spec = importlib.util.find_spec(name.partition(".")[0])
-    if spec is None or not _is_users_spec(spec):
+    if not names_users_module(name):
         return package_version(name)
     module = importlib.import_module(name)
     return module, {n: v for n, v in sorted(vars(module).items()) if not n.startswith("__")}
-
-
-def _is_users_spec(spec: Any) -> bool:
-    place = (
-        spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), "")
-    )
-    return bool(place) and not is_installed(place)
 
 
 def _parts(value: Any) -> Iterator[Any]:

@@ -22,7 +22,8 @@ from foldwise.evaluate.storage.versions import environment
 from foldwise.evaluate.verdict import reports_failures
 
 FORMAT, FORMAT_VERSION, MANIFEST = "foldwise-store", 1, "store.json"
-# Cells that come faster than this many times the cost of a write are written together.
+# After so many writes, cells that come faster than a few writes take are written together.
+_PROMPT_WRITES = 100
 _WRITES_APART = 5
 _MOST_SECONDS_APART = 0.05
 # A family that takes longer than this is written in parts: lost work would cost too much.
@@ -141,7 +142,7 @@ class _Writer:
                 self.families.update({(unit.split, number): shared for number in family})
         self.seconds_held: defaultdict[int, float] = defaultdict(float)
         self.ready: list[Record] = []
-        self.next_write = 0.0
+        self.writes, self.next_write = 0, 0.0
 
     def add(self, cell: Cell) -> None:
         family, held = self.families.pop((cell.split, cell.candidate))
@@ -155,14 +156,14 @@ class _Writer:
                 to_record(k, c) for k, c in keyed if k and _is_finished(c) and survives(c)
             ]
             held.clear()
-            if time.monotonic() >= self.next_write:
+            if self.writes < _PROMPT_WRITES or time.monotonic() >= self.next_write:
                 self.flush()
 
     def flush(self) -> None:
         start = time.monotonic()
         if self.ready:
             self.shelf.write(self.ready)
-            self.ready = []
+            self.ready, self.writes = [], self.writes + 1
         now = time.monotonic()
         self.next_write = now + min(_WRITES_APART * (now - start), _MOST_SECONDS_APART)
 
