@@ -55,6 +55,12 @@ def test_a_missing_event_is_refused_before_any_fitting(wrap):
     assert not spy.fits
 
 
+def test_the_event_can_come_from_the_metrics_of_the_run():
+    wf, folds = LOGISTIC >> adjust_probability_threshold(tune([0.2, 0.7])), vfold_cv(PIMA, v=2)
+    told = wf >> set_event("neg") >> tune_grid(folds, metrics=sens)
+    assert wf >> tune_grid(folds, metrics=metric_set(sens, event="neg")) == told
+
+
 @pytest.mark.parametrize("n", [300, 5000])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_learned_threshold_is_the_best_point_of_the_roc_curve(n, weighted):
