@@ -17,7 +17,16 @@ from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.recipes.learned import Derived, Made, Removed, terms_frame
 from foldwise.recipes.step import StepVerb, step, with_rows
-from foldwise.recipes.steps import dates, dummies, features, filters, impute, lencode, scaling
+from foldwise.recipes.steps import (
+    dates,
+    dummies,
+    features,
+    filters,
+    impute,
+    lencode,
+    scaling,
+    series,
+)
 from foldwise.recipes.steps.levels import Recoded, Recoding
 from foldwise.recipes.training import Training
 
@@ -61,7 +70,7 @@ def _remove_unusable(train: Training, names: Names) -> Removed:
 
 def _time_as_numbers(names: Names, calendar: Mapping[str, Sequence[str]], table: Table) -> Made:
     yield from dates.calendar_features(calendar, {}, table)
-    yield from ((name, features.as_number(table, name)) for name in names if name not in calendar)
+    yield from ((name, series.as_number(table, name)) for name in names if name not in calendar)
 
 
 def _expand_dates(train: Training, names: Names) -> Derived:
