@@ -35,13 +35,17 @@ class Nominal:
     misread: str | None = None
 
     @classmethod
-    def from_series(cls, column: pl.Series) -> "Nominal":
+    def from_series(cls, column: pl.Series, physical: pl.Series | None = None) -> "Nominal":
+        """`physical` are an `Enum`'s codes, if the caller has them already."""
         column, dtype = column.alias(""), column.dtype
         if isinstance(dtype, pl.Enum):
-            return cls(_codes(column), tuple(dtype.categories.to_list()))
+            return cls(
+                _codes(column.to_physical() if physical is None else physical),
+                tuple(dtype.categories.to_list()),
+            )
         text = column.cast(pl.String)
         levels = text.unique().drop_nulls().sort()
-        codes = _codes(text.cast(pl.Enum(levels)))
+        codes = _codes(text.cast(pl.Enum(levels)).to_physical())
         misread = _misread_number(levels) if dtype == pl.String else None
         return cls(codes, tuple(levels.to_list()), declared=False, misread=misread)
 
@@ -92,11 +96,9 @@ class Nominal:
             )
 
 
-def _codes(column: pl.Series) -> Ints:
-    physical = column.to_physical()
-    if physical.has_nulls():
-        physical = physical.cast(pl.Int32).fill_null(MISSING)
-    return physical.to_numpy().astype(np.int32)
+def _codes(physical: pl.Series) -> Ints:
+    codes = physical.to_numpy()
+    return (np.fmax(codes, MISSING) if physical.has_nulls() else codes).astype(np.int32)
 
 
 def _misread_number(levels: pl.Series) -> str | None:

@@ -15,6 +15,8 @@ from foldwise.core.values import Args, Array
 
 NUMERIC, CLASS, PROB = Request("numeric"), Request("class"), Request("prob")
 _MOST_CLASSES_GUESSED = 10
+# The first rows usually settle what kind of outcome it is.
+_GLANCE = 100
 
 
 def named_columns(*names: str, **about: Any) -> PredictionType:
@@ -42,14 +44,16 @@ def _one_of(outcomes: Table, *kinds: str) -> bool:
 
 
 def _is_whole(outcomes: Table) -> bool:
-    return not np.any(outcomes.numbers(outcomes.names[0]) % 1 > 0)
+    y = outcomes.numbers(outcomes.names[0])
+    return not any(np.any(part > np.floor(part)) for part in (y[:_GLANCE], y))
 
 
 def _is_measured(outcomes: Table) -> bool:
     """Few whole numbers may be classes, also when a file or a gap has made floats of them."""
     if not _is_whole(outcomes):
         return True
-    return len(np.unique(outcomes.numbers(outcomes.names[0]))) > _MOST_CLASSES_GUESSED
+    y = outcomes.numbers(outcomes.names[0])
+    return any(len(np.unique(part)) > _MOST_CLASSES_GUESSED for part in (y[:_GLANCE], y))
 
 
 def _interval() -> PredictionType:

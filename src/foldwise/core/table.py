@@ -4,6 +4,7 @@ Frames are converted once, at the door. After that a column is a numpy array, so
 microseconds whether it touches three columns or three hundred dummies.
 """
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -22,6 +23,8 @@ Column = Array | Nominal | pl.Series
 Kind = Literal["numeric", "logical", "nominal", "date", "other"]
 
 _LARGEST_EXACT_FLOAT = 2**53
+_SEVERAL = 16
+_ENUM_CODES = pl.selectors.enum().to_physical()
 
 
 @frozen(eq=False)
@@ -43,7 +46,13 @@ class Table:
     def from_frame(cls, frame: pl.DataFrame, names: Iterable[str] | None = None) -> "Table":
         columns: dict[str, Column] = {}
         dtypes: dict[str, pl.DataType] = {}
-        for name in frame.columns if names is None else names:
+        wanted = frame.columns if names is None else list(names)
+        # One query for all the codes costs what three cost one by one.
+        codes = frame.select(_ENUM_CODES).to_dict() if len(wanted) > _SEVERAL else {}
+        for name in wanted:
+            if name in codes:
+                columns[name] = Nominal.from_series(frame.get_column(name), codes[name])
+                continue
             columns[name], dtype = read_column(frame.get_column(name))
             if dtype is not None:
                 dtypes[name] = dtype
@@ -105,14 +114,29 @@ class Table:
         dtype = self.dtypes.get(name)
         if column.dtype.itemsize == 8 and column.dtype.kind in "iu":
             return pl.Series(name, column.copy())
-        numbers = pl.Series(name, column.astype(np.float64), nan_to_null=True)
-        if dtype is None or np.any(column % 1 > 0) or np.isinf(column).any():
+        numbers = pl.Series(name, column.astype(np.float64), nan_to_null=column.dtype.kind == "f")
+        if dtype is None or np.any(column > np.floor(column)) or np.isinf(column).any():
             return numbers
         return numbers.cast(dtype)
 
     def to_frame(self, names: Iterable[str] | None = None, *, enums: bool = False) -> pl.DataFrame:
-        columns = [self.series(n, enums=enums) for n in (self.columns if names is None else names)]
+        wanted = list(self.columns if names is None else names)
+        ready = self._floats(wanted) if self.height == 1 and len(wanted) > _SEVERAL else {}
+        columns = [ready[n] if n in ready else self.series(n, enums=enums) for n in wanted]
         return pl.DataFrame(columns) if columns else pl.DataFrame(height=self.height)
+
+    def _floats(self, names: list[str]) -> dict[str, pl.Series]:
+        """The floats of a single row: one record is ten times faster than as many Series."""
+        record = {
+            name: value
+            for name in names
+            if name not in self.dtypes
+            and isinstance(column := self[name], np.ndarray)
+            and column.dtype.char in "db"
+            and not math.isnan(value := float(column.item()))
+        }
+        made = pl.from_dicts([record]).get_columns() if record else []
+        return dict(zip(record, made, strict=True))
 
     def take(self, index: Ints | slice) -> "Table":
         """Some rows, by position."""
