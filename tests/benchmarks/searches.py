@@ -25,7 +25,7 @@ LIGHTGBM_NAMES = {
     "min_n": "min_child_samples",
 }
 BOOSTING = boost_tree(
-    trees=tune(10, 200),
+    trees=tune(10, 150),
     tree_depth=tune(1, 5),
     learn_rate=tune(0.005, 0.5, log=True),
     min_n=tune(5, 50),
@@ -38,6 +38,10 @@ PIMA = datasets.pima().rename({"diabetes": "y"})
 
 def for_lightgbm(values):
     return {LIGHTGBM_NAMES[name]: value for name, value in values.items()}
+
+
+def boosted_classes(**values):
+    return LGBMClassifier(n_jobs=1, verbose=-1, **for_lightgbm(values))
 
 
 def boosted(**values):
@@ -59,7 +63,7 @@ def arrays(folds):
     return folds.data.drop("y").to_numpy(), folds.data["y"].to_physical().to_numpy(), pairs
 
 
-def by_optuna(model, estimator, folds, seed):
+def by_optuna(model, estimator, scoring, folds, seed):
     x, y, pairs = arrays(folds)
     space = extract_parameter_set_dials(model)
 
@@ -70,7 +74,6 @@ def by_optuna(model, estimator, folds, seed):
             )
             for name, r in space.items()
         }
-        scoring = "neg_root_mean_squared_error"
         return -cross_val_score(estimator(**values), x, y, cv=pairs, scoring=scoring).mean()
 
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
@@ -82,15 +85,15 @@ def best_mean(result):
     return show_best(result, n=1)["mean"][0]
 
 
-def bayes(model, estimator, data=CONCRETE):
+def bayes(model, estimator, data, metric, scoring):
     """The time to reach Optuna's score. A run that has not by Optuna's own time is a miss."""
 
     def contest(seed, clock, workers):
         wf, folds = workflow("y ~ .", model), vfold_cv(data, v=5, seed=seed)
-        theirs, winner = timed(clock, lambda: by_optuna(model, estimator, folds, seed))
-        goal = best_mean(fit_resamples(finalize_workflow(wf, winner), folds, metrics=rmse))
+        theirs, winner = timed(clock, lambda: by_optuna(model, estimator, scoring, folds, seed))
+        goal = best_mean(fit_resamples(finalize_workflow(wf, winner), folds, metrics=metric))
         limits = {"iter": 2 * TRIALS, "no_improve": None, "time_limit": theirs / 60, "target": goal}
-        run = tune_bayes(folds, **limits, metrics=rmse, seed=seed, workers=workers)
+        run = tune_bayes(folds, **limits, metrics=metric, seed=seed, workers=workers)
         ours, tuned = timed(clock, lambda: run(wf))
         reached = best_mean(tuned) <= goal
         return ours if reached else float("inf"), theirs, ours <= theirs / 2 and reached
@@ -106,7 +109,7 @@ def race(grid_of):
         grid, (x, y, pairs) = grid_of(seed), arrays(folds)
         rows = [{k: [v] for k, v in for_lightgbm(row).items()} for row in grid.rows(named=True)]
         peer = GridSearchCV(
-            LGBMClassifier(n_jobs=1, verbose=-1),
+            boosted_classes(),
             rows,
             scoring="neg_log_loss",
             cv=pairs,
@@ -132,12 +135,16 @@ def scattered(seed):
     return grid_space_filling(BOOSTING, 50, seed=seed)
 
 
-IN_HALF, WITHIN = "reached its score in half its time", "won within a standard error"
+BY_RMSE = CONCRETE, rmse, "neg_root_mean_squared_error"
+BY_LOG_LOSS = PIMA, mn_log_loss, "neg_log_loss"
+OPTUNA = "Optuna", 2, "reached its score in half its time"
+GRID_SEARCH = "GridSearchCV", 4, "won within a standard error"
 CONTESTS = {
-    "tune_bayes, LightGBM on concrete": (bayes(BOOSTING, boosted), "Optuna", 2, IN_HALF),
-    "tune_bayes, elastic net on concrete": (bayes(NET, net), "Optuna", 2, IN_HALF),
-    "race of 50 crossed, LightGBM on pima": (race(crossed), "GridSearchCV", 4, WITHIN),
-    "race of 50 space-filling, LightGBM on pima": (race(scattered), "GridSearchCV", 4, WITHIN),
+    "tune_bayes, LightGBM on concrete": (bayes(BOOSTING, boosted, *BY_RMSE), *OPTUNA),
+    "tune_bayes, LightGBM on pima": (bayes(BOOSTING, boosted_classes, *BY_LOG_LOSS), *OPTUNA),
+    "tune_bayes, elastic net on concrete": (bayes(NET, net, *BY_RMSE), *OPTUNA),
+    "race of 50 crossed, LightGBM on pima": (race(crossed), *GRID_SEARCH),
+    "race of 50 space-filling, LightGBM on pima": (race(scattered), *GRID_SEARCH),
 }
 
 

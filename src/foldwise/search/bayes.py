@@ -26,6 +26,8 @@ __all__ = ["bayes_search"]
 SurrogateName = Literal["gp", "forest"]
 _POOL, _LEADERS, _RADII = 200, 5, (0.2, 0.06, 0.015)
 _FEWEST_KEPT, _MOST_KEPT = 72, 200
+# The quantiles of the losses that count as good and as poor.
+_GOOD, _POOR = 0.15, 0.85
 # ParEGO's share of the weighted sum, beside the worst weighted loss.
 _AUGMENT = 0.05
 
@@ -99,15 +101,16 @@ def _scalarised(losses: Floats, rng: "np.random.Generator") -> Floats:
 
 def _warp(losses: Floats) -> Callable[[Any], Floats]:
     """A rising map to standard units. It is a logarithm, because hopeless candidates score so badly
-    that the differences among the good ones would otherwise be lost."""
+    that the differences among the good ones would otherwise be lost. Its zero, which a surrogate
+    expects of unknown places, is a poor loss, because the points tried are mostly the good ones."""
     best = losses.min()
-    unit = np.quantile(losses[losses > best], 0.25) - best if losses.max() > best else 1.0
+    unit = np.quantile(losses[losses > best], _GOOD) - best if losses.max() > best else 1.0
 
     def logged(values: Any) -> Floats:
         gap = (values - best) / unit
         return np.asarray(np.sign(gap) * np.log1p(np.abs(gap)))
 
-    centre, spread = logged(losses).mean(), logged(losses).std() or 1.0
+    centre, spread = np.quantile(logged(losses), _POOR), logged(losses).std() or 1.0
     return lambda values: (logged(values) - centre) / spread
 
 
