@@ -119,7 +119,7 @@ def race(grid_of):
         theirs, _ = timed(clock, lambda: peer.fit(x, y))
         run = tune_race_anova(folds, grid=grid, metrics=mn_log_loss, seed=seed, workers=workers)
         ours, raced = timed(clock, lambda: run(wf))
-        full = tune_grid(wf, folds, grid=grid[peer.best_index_], metrics=mn_log_loss)
+        full = tune_grid(wf, folds, grid=grid[int(peer.best_index_)], metrics=mn_log_loss)
         best = show_best(full).row(0, named=True)
         return ours, theirs, best_mean(raced) <= best["mean"] + best["std_err"]
 

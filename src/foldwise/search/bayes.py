@@ -28,6 +28,8 @@ _POOL, _LEADERS, _RADII = 200, 5, (0.2, 0.06, 0.015)
 _FEWEST_KEPT, _MOST_KEPT = 72, 200
 # The quantiles of the losses that count as good and as poor.
 _GOOD, _POOR = 0.15, 0.85
+# With several objectives the whole front is good, whichever part this iteration's weights favour.
+_GOOD_TRADE = 0.7
 # ParEGO's share of the weighted sum, beside the worst weighted loss.
 _AUGMENT = 0.05
 
@@ -73,7 +75,7 @@ class BayesSearch(Search):
         losses = np.where(np.isfinite(losses), losses, finite.max())
         x = features_of(space, positions)
         kept = _thinned(x, losses, history.iters[placed])
-        warp = _warp(losses[kept])
+        warp = _warp(losses[kept], _GOOD if len(history.objectives) == 1 else _GOOD_TRADE)
         model = SURROGATES[self.surrogate](x[kept], warp(losses[kept]), int(rng.integers(2**31)))
         stale = history.iter - 1 - history.last_improvement() if self.uncertain else 0
 
@@ -99,12 +101,12 @@ def _scalarised(losses: Floats, rng: "np.random.Generator") -> Floats:
     return np.asarray(weighted.max(axis=1) + _AUGMENT * weighted.sum(axis=1))
 
 
-def _warp(losses: Floats) -> Callable[[Any], Floats]:
+def _warp(losses: Floats, good: float) -> Callable[[Any], Floats]:
     """A rising map to standard units. It is a logarithm, because hopeless candidates score so badly
     that the differences among the good ones would otherwise be lost. Its zero, which a surrogate
     expects of unknown places, is a poor loss, because the points tried are mostly the good ones."""
     best = losses.min()
-    unit = np.quantile(losses[losses > best], _GOOD) - best if losses.max() > best else 1.0
+    unit = np.quantile(losses[losses > best], good) - best if losses.max() > best else 1.0
 
     def logged(values: Any) -> Floats:
         gap = (values - best) / unit

@@ -10,7 +10,7 @@ from foldwise.core.values import Floats
 Surrogate = Callable[[Floats], tuple[Floats, Floats]]
 
 _MOST_STEPS = 20
-_TREES = 32
+_TREES = 24
 
 
 def _distances(a: Floats, b: Floats) -> Floats:
@@ -104,7 +104,7 @@ def fit_forest(x: Floats, y: Floats, seed: int) -> Surrogate:
         points = np.ascontiguousarray(new, np.float32)
         each = np.array([tree.predict(points).ravel() for tree in trees])
         remoteness = _distances(new, x).min(axis=1) / np.sqrt(x.shape[1])
-        return each.mean(axis=0), each.std(axis=0) + remoteness + 1e-6
+        return each.mean(axis=0), each.std(axis=0) + 2 * np.sqrt(remoteness) + 1e-6
 
     return predict
 
