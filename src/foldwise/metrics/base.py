@@ -79,6 +79,7 @@ def _value(scorer: Scorer, rows: Scored) -> float:
 
 
 def _results(metric: Metric, rows: Scored, parts: Sequence[Scored]) -> Iterator[_Result]:
+    metric = metric.configured(rows.options) if rows.options else metric
     for scorer in metric.scorers(rows.truth.task, rows.truth.weights is not None):
         for group, part in enumerate(parts):
             yield _Result(scorer.measure, group, _value(scorer, part), len(part.estimate))

@@ -164,12 +164,13 @@ class KernelMetric(Definition, Metric):
         if formula.check:
             formula.check(task, weighted, options, self.where)
         scorers = []
+        answers = tuple(value for name, value in options.items() if name == self.kind.answers)
         for variant in self.kind.variants(options, self.where):
             offered = options | variant.args
             args = {name: offered[name] for name in self._kernel_names if name in offered}
             score = _Score(self, estimator, event, args, bool(options.get("na_rm")))
             measure = Measure(self.name, estimator, self.direction, variant.labels)
-            scorers.append(Scorer(measure, variant.request, score))
+            scorers.append(Scorer(measure, variant.request, score, answers))
         return tuple(scorers)
 
     def _event(self, task: Task, estimator: str) -> int | None:

@@ -151,9 +151,8 @@ class Disparity(Metric):
             labels = first.labels | {".by": ", ".join(self.by)}
             estimator = "multiclass" if self.each_class and len(inner) > 1 else first.estimator
             measure = Measure(self.name, estimator, "minimize", labels)
-            scorers.append(
-                Scorer(measure, inner[0].request, _LargestGap(inner, self.by, self.where))
-            )
+            gap = _LargestGap(inner, self.by, self.where)
+            scorers.append(evolve(inner[0], measure=measure, score=gap))
         return tuple(scorers)
 
     def __repr__(self) -> str:

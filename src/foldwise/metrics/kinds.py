@@ -17,11 +17,15 @@ Columns = Sequence[pl.Series]
 
 @frozen(eq=False)
 class Reading:
-    """Columns as a kernel takes them: `truth` and `estimate` have the rows on their first axis."""
+    """Columns as a kernel takes them: `truth` and `estimate` have the rows on their first axis.
+
+    `options` are those of the metric that the columns themselves settle.
+    """
 
     task: Task
     truth: Array
     estimate: Array
+    options: Args = NO_ARGS
 
 
 @frozen
@@ -43,6 +47,10 @@ class Always:
         return (Variant(self.request),)
 
 
+def _as_written(truth: Any) -> Any:
+    return truth
+
+
 @frozen(repr=False)
 class Kind:
     """What a family of metrics scores.
@@ -52,6 +60,8 @@ class Kind:
     code where a value is missing. `usual` matches the names of the columns to read when the caller
     gives none. `options` are those that all metrics of the kind take, with their annotations.
     In a set of several kinds, one that is `by_keyword` gets the column given as `estimate=`.
+    `truth_names` turns the kind's own way to write the truth into names of columns. `answers` is
+    the option that names the truth's column, for a mode whose formula cannot.
     """
 
     name: str
@@ -61,6 +71,8 @@ class Kind:
     usual: str
     options: Mapping[str, Any] = field(factory=dict, eq=False)
     by_keyword: bool = True
+    truth_names: Callable[[Any], Any] = _as_written
+    answers: str | None = None
 
     def __repr__(self) -> str:
         return self.name

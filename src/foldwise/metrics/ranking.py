@@ -68,7 +68,7 @@ def _area(x: Floats, y: Floats) -> Floats:
     return total((x[:, 1:] - x[:, :-1]) * (y[:, 1:] + y[:, :-1])) / 2
 
 
-def _roc_area(sweep: Sweep) -> Floats:
+def roc_area(sweep: Sweep) -> Floats:
     return _area(sweep.fp, sweep.tp) / (sweep.tp[:, -1] * sweep.fp[:, -1])
 
 
@@ -106,7 +106,7 @@ def roc_auc(sweep: Sweep) -> Floats:
     >>> roc_auc(datasets.two_class_example(), "truth", "Class1")[".estimate"].round(3).item()
     0.939
     """
-    return _roc_area(sweep)
+    return roc_area(sweep)
 
 
 @metric(SCORES, "maximize", _UNIFORM)
@@ -116,7 +116,7 @@ def roc_aunu(sweep: Sweep) -> Floats:
     >>> roc_aunu(datasets.hpc_cv(), "obs", "VF", "F", "M", "L")[".estimate"].round(3).item()
     0.869
     """
-    return _roc_area(sweep)
+    return roc_area(sweep)
 
 
 @metric(SCORES, "maximize", _BY_PREVALENCE)
@@ -126,7 +126,7 @@ def roc_aunp(sweep: Sweep) -> Floats:
     >>> roc_aunp(datasets.hpc_cv(), "obs", "VF", "F", "M", "L")[".estimate"].round(3).item()
     0.868
     """
-    return _roc_area(sweep)
+    return roc_area(sweep)
 
 
 @metric(SCORES, "maximize", _AVERAGES)
@@ -138,7 +138,7 @@ def gain_capture(sweep: Sweep) -> Floats:
     >>> gain_capture_vec([1, 0, 1, 0], [0.9, 0.8, 0.7, 0.1])
     0.5
     """
-    return 2 * _roc_area(sweep) - 1
+    return 2 * roc_area(sweep) - 1
 
 
 @metric(SCORES, "maximize", _AVERAGES, needs_event=True)

@@ -8,15 +8,15 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import polars as pl
 import polars.selectors as cs
-from attrs import frozen
+from attrs import evolve, frozen
 
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, DataError, counted, listed, warn
-from foldwise.core.frames import check_columns, check_new_names, column_of, positions
+from foldwise.core.frames import as_frame, check_columns, check_new_names, column_of, positions
 from foldwise.core.rows import Rows
 from foldwise.core.scoring import Truth
 from foldwise.core.table import Table
-from foldwise.core.values import Args, Array, Floats, Ints
+from foldwise.core.values import NO_ARGS, Args, Array, Floats, Ints
 from foldwise.metrics.kinds import Columns, Kind, gaps, has_gaps, numbers, only
 
 
@@ -89,7 +89,7 @@ def take(truth: Truth, index: Ints) -> Truth:
     """Some of the rows being scored."""
     weights = None if truth.weights is None else truth.weights[index]
     column = partial(_gathered, truth, index)
-    return Truth(truth.values[index], truth.task, weights, column, truth.training)
+    return evolve(truth, values=truth.values[index], weights=weights, column=column)
 
 
 def groups(columns: Columns) -> tuple[pl.DataFrame, list[Ints]]:
@@ -123,13 +123,14 @@ class Scored:
     truth: Truth
     estimate: Array
     kept: Array | None
+    options: Args = NO_ARGS
 
     def take(self, index: Ints) -> "Scored":
         """The complete rows among these rows of the frame."""
         if self.kept is not None:
             index = self.kept[index]
             index = index[index >= 0]
-        return Scored(take(self.truth, index), self.estimate[index], None)
+        return Scored(take(self.truth, index), self.estimate[index], None, self.options)
 
 
 def by_group(
@@ -157,7 +158,27 @@ def _read_weights(column: pl.Series, where: str) -> Floats:
 
 
 def _no_training(where: str) -> Array:
-    raise DataError(f"{where} needs the training rows, so use it in fit_resamples() or last_fit().")
+    raise DataError(
+        f"{where} learns from the rows that the model was trained on. Pass their frame as "
+        "training=, or use it in fit_resamples() or last_fit()."
+    )
+
+
+def _with_training(rows: Truth, given: Any, weights: Columns, where: str) -> Truth:
+    """The training rows have their truth, and any case weights, under the same names."""
+    where = f"`training` of {where}"
+    frame, task = as_frame(given, where), rows.task
+    weights = [column for column in weights if column.name in frame.columns]
+    names = [*task.outcomes, *(column.name for column in weights)]
+    check_columns(frame.columns, names, where)
+    outcomes = Table.from_frame(frame, task.outcomes)
+    if frame.is_empty() or not task.mode.suits(outcomes):
+        raise DataError(f"{where} needs rows with {task.mode.expects}.")
+    values = task.mode.describe(task, outcomes).truth(outcomes)
+    weighing = _read_weights(frame.get_column(names[-1]), where) if weights else None
+    if has_gaps(values) or (weighing is not None and has_gaps(weighing)):
+        raise DataError(f"{where} has missing values in {listed(names)}. Drop those rows.")
+    return evolve(rows, training=lambda: values, training_weights=lambda: weighing)
 
 
 def _complete(
@@ -213,20 +234,22 @@ def read_rows(
     weighing = _read_weights(only(weights, "weights", where), where) if weights else None
     column, training = partial(column_of, frame), partial(_no_training, where)
     rows = Truth(reading.truth, reading.task, weighing, column, training)
+    if "training" in kind.options and "training" in options:
+        rows = _with_training(rows, options["training"], weights, where)
     if not any(has_gaps(x) for x in (reading.truth, reading.estimate, weighing) if x is not None):
-        return Scored(rows, reading.estimate, None)
+        return Scored(rows, reading.estimate, None, reading.options)
     names = [column.name for column in estimate]
     complete = _complete(rows, reading.estimate, names, options.get("na_rm"), where)
     index = np.flatnonzero(complete)
     kept = np.where(complete, np.cumsum(complete) - 1, -1)
-    return Scored(take(rows, index), reading.estimate[index], kept)
+    return Scored(take(rows, index), reading.estimate[index], kept, reading.options)
 
 
 def read_frame(
     kind: Kind, frame: pl.DataFrame, selection: Selection, options: Args, where: str
 ) -> Scored:
     """`read_rows`, with the columns given by name."""
-    truth = columns_named(frame, selection.truth, where)
+    truth = columns_named(frame, kind.truth_names(selection.truth), where)
     named = columns_named(frame, (selection.columns, selection.estimate), where)
     estimate = named or _usual_columns(frame, kind, where)
     weights = columns_named(frame, selection.case_weights, where)

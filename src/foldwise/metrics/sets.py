@@ -8,18 +8,25 @@ from typing import Any, Self
 import polars as pl
 from attrs import evolve, field, frozen
 
+from foldwise.core.censored import CENSORED
+from foldwise.core.clustering import CLUSTERING
+from foldwise.core.density import DENSITY
 from foldwise.core.display import brief, call_text
 from foldwise.core.errors import ArgumentError, SpecError, listed, warn
 from foldwise.core.modes import Task
 from foldwise.core.scoring import Scorer
 from foldwise.core.values import value_key
 from foldwise.metrics.base import Metric, score_table
-from foldwise.metrics.calls import ScoresFrames
+from foldwise.metrics.calls import ScoresFrames, Scoring
 from foldwise.metrics.classes import accuracy
+from foldwise.metrics.clustering import silhouette_avg, sse_total, sse_within_total
+from foldwise.metrics.density import log_loss_density
 from foldwise.metrics.numeric import rmse, rsq
+from foldwise.metrics.pooling import with_shared_requests
 from foldwise.metrics.probabilities import brier_class
 from foldwise.metrics.ranking import roc_auc
 from foldwise.metrics.rows import Scored, Selection
+from foldwise.metrics.survival import brier_survival, concordance_survival
 
 __all__ = ["metric_set"]
 
@@ -79,7 +86,8 @@ class MetricSet(ScoresFrames):
 
     def scorers(self, task: Task, weighted: bool = False) -> tuple[Scorer, ...]:
         """Its metrics made ready for a task. `weighted` says that the rows have case weights."""
-        return tuple(scorer for m in self.metrics for scorer in m.scorers(task, weighted))
+        scorers = [scorer for m in self.metrics for scorer in m.scorers(task, weighted)]
+        return with_shared_requests(scorers, task.mode)
 
     def option_names(self) -> tuple[str, ...]:
         names = dict.fromkeys(name for member in self.metrics for name in member.option_names())
@@ -138,6 +146,14 @@ def _with_event_of(metric: Metric, task: Task) -> Metric:
     return metric
 
 
+def _told_its_answers(call: Scoring) -> Metric | None:
+    """`adjusted_rand("species")` as a metric: where no formula names the truth, the call does."""
+    metric, names = call.scorer, [*call.args, *call.named.values()]
+    if isinstance(metric, Metric) and metric.kind.answers and len(names) == 1:
+        return metric.configured({metric.kind.answers: names[0]})
+    return None
+
+
 def _members(metrics: Any) -> list[Metric]:
     if isinstance(metrics, Metric):
         return [metrics]
@@ -145,6 +161,8 @@ def _members(metrics: Any) -> list[Metric]:
         return list(metrics.metrics)
     if isinstance(metrics, list | tuple):
         return [member for item in metrics for member in _members(item)]
+    if isinstance(metrics, Scoring) and (told := _told_its_answers(metrics)):
+        return [told]
     raise ArgumentError(
         f"Expected metrics such as rmse or f_meas(beta=2), with no columns and no quotes, but got "
         f"{brief(metrics)}. Make one of your own function with new_metric()."
@@ -179,9 +197,12 @@ def metric_set(*metrics: Metric | MetricSet, **options: Any) -> MetricSet:
 DEFAULT_METRICS: dict[str, MetricSet] = {
     "regression": metric_set(rmse, rsq),
     "classification": metric_set(accuracy, roc_auc, brier_class),
+    CENSORED.name: metric_set(concordance_survival),
+    CLUSTERING.name: metric_set(silhouette_avg, sse_within_total, sse_total),
+    DENSITY.name: metric_set(log_loss_density),
 }
 # The defaults of a mode when a run is given an option that its usual defaults do not take.
-_DEFAULTS_WITH: dict[tuple[str, str], MetricSet] = {}
+_DEFAULTS_WITH = {(CENSORED.name, "eval_time"): metric_set(brier_survival)}
 
 
 def metrics_for(task: Task, given: MetricSet | None, **options: Any) -> MetricSet:
