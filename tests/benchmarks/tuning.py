@@ -13,6 +13,7 @@ from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
 
 from foldwise import *
 from tests.benchmarks.timing import Timing, median, once
@@ -68,11 +69,10 @@ class Contest:
         y = self.data["y"].to_physical().to_numpy()
         rows = [{}] if self.grid is None else self.grid.to_dicts()
         grid = [{k: [v] for k, v in self.workload.translate(row).items()} for row in rows]
-        pipeline, scoring, splits = (
-            self.workload.peer(nominal),
-            SCORING[self.metric],
-            pairs(self.splits),
-        )
+        pipeline, scoring = self.workload.peer(nominal), SCORING[self.metric]
+        splits = pairs(self.splits)
+        if not isinstance(pipeline, Pipeline):
+            grid = [{k.removeprefix("model__"): v for k, v in one.items()} for one in grid]
         inner = self.workload.inside and [pairs(split.inner_resamples) for split in self.splits]
 
         def outer_score(train, test, cv):
@@ -84,7 +84,7 @@ class Contest:
                 jobs = (delayed(outer_score)(*p, cv) for p, cv in zip(splits, inner, strict=True))
                 return abs(np.mean(Parallel(n_jobs)(jobs)))
             with tempfile.TemporaryDirectory() as folder:
-                model = clone(pipeline).set_params(memory=folder if cache else None)
+                model = clone(pipeline).set_params(memory=folder) if cache else pipeline
                 search = GridSearchCV(
                     model, grid, scoring=scoring, cv=splits, n_jobs=n_jobs, refit=False
                 )
@@ -99,7 +99,7 @@ class Contest:
     def time_scikit_learn(self, budget):
         """The fastest of its settings, with its workers already started."""
         Parallel(2)(delayed(_import_twins)() for _ in range(8))
-        caches = [False, True] if len(self.workload.peer([]).steps) > 2 else [False]
+        caches = [False, True] if len(getattr(self.workload.peer([]), "steps", ())) > 2 else [False]
         trials = {(2, cache): once(self.scikit_learn(2, cache)) for cache in caches}
         if min(trials.values())[0] < SHORT:
             trials |= {(1, cache): once(self.scikit_learn(1, cache)) for cache in caches}

@@ -62,7 +62,3 @@ def dummies_zv_normalize(nominal, model):
 
 def scaled(model, **between):
     return Pipeline([("scale", StandardScaler()), *between.items(), ("model", model)])
-
-
-def alone(model):
-    return Pipeline([("model", model)])

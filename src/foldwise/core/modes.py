@@ -85,6 +85,8 @@ class Mode:
                 + suggest(name, self.types)
             )
         defaults = self.types[name].options
+        if not defaults and not options:
+            return Request(name)
         if unknown := [option for option in options if option not in defaults]:
             raise SpecError(
                 f"Predictions of type {name!r} take no {listed(unknown)}. "

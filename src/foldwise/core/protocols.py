@@ -194,6 +194,10 @@ class Stage(ABC):
     def learn(self, rows: Rows) -> tuple[Learned, Rows]:
         """What was learned, and the training rows as the next stage sees them."""
 
+    def learns_nothing(self, rows: Rows) -> bool:
+        """Would it do the very same, without fail, to any of these rows? Then once is enough."""
+        return False
+
 
 class Adjustment(Spec):
     """Something done to a model's predictions."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import polars as pl
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from foldwise.core.modes import Request
 from foldwise.core.protocols import Model
@@ -32,13 +32,13 @@ class Job:
     extract: Callable[..., Any] | None
     fallback: Model | None
 
-    def training(self, split: int) -> Rows:
-        """A split's analysis rows, with what it knows of groups and time."""
-        own, rows = self.resamples[split], self.rows
+    def training(self, split: int, rows: Rows | None = None) -> Rows:
+        """A split's analysis rows (by default unprocessed), with its groups and time."""
+        own, rows = self.resamples[split], rows or self.rows
         if own.groups is not None:
-            rows = evolve(rows, groups=own.groups)
+            rows = rows.but(groups=own.groups)
         if own.time is not None:
-            rows = evolve(rows, time=own.time)
+            rows = rows.but(time=own.time)
         return rows.for_training(own.analysis_rows)
 
 

@@ -6,6 +6,7 @@ from attrs import frozen
 
 from foldwise.core.protocols import Model, Stage
 from foldwise.core.rows import Rows
+from foldwise.recipes.prepped import Lessons
 from foldwise.workflows.workflow import Workflow
 
 
@@ -44,6 +45,30 @@ _Path = tuple[tuple[Stage, ...], int, Workflow]
 
 def candidates_of(fits: Iterable[Fit]) -> list[tuple[int, Workflow]]:
     return [candidate for fit in fits for candidate in fit.candidates]
+
+
+@frozen(eq=False)
+class Lead:
+    """The stages at the head of a plan that learn nothing, done once for all the splits.
+
+    `rows` have been through them, `blinded` are those without the outcome, and what is left to do
+    are `families` and `branches`.
+    """
+
+    lessons: Lessons
+    rows: Rows
+    blinded: Rows
+    families: tuple[Family, ...]
+    branches: Plan
+
+    @classmethod
+    def of(cls, plan: Plan, rows: Rows) -> "Lead":
+        lessons = Lessons()
+        families: tuple[Family, ...] = ()
+        while len(plan) == 1 and not families and plan[0].stage.learns_nothing(rows):
+            lessons, rows = lessons.learn(plan[0].stage, rows)
+            families, plan = plan[0].families, plan[0].branches
+        return cls(lessons, rows, rows.blinded(), families, plan)
 
 
 def make_plan(candidates: Mapping[int, Workflow], rows: Rows) -> Plan:

@@ -15,7 +15,7 @@ from foldwise.core.rows import Rows
 from foldwise.core.values import Array
 from foldwise.evaluate.cells import Cell, Job, Note
 from foldwise.evaluate.listening import listening
-from foldwise.evaluate.plan import Branch, Family, Fit, Plan, candidates_of, make_plan
+from foldwise.evaluate.plan import Branch, Family, Fit, Lead, Plan, candidates_of, make_plan
 from foldwise.evaluate.scoreboard import Scoreboard
 from foldwise.recipes.prepped import Lessons
 from foldwise.workflows.building import as_workflow
@@ -102,9 +102,14 @@ class _Walk:
         if not len(self.held_out):
             self.skip(plan)
             return
+        job = self.job
+        lead = job.rows.table.cached(plan, lambda: Lead.of(plan, job.rows), slot="lead")
+        state = _State(
+            lead.lessons, job.training(self.split, lead.rows), lead.blinded.take(self.held_out), ()
+        )
+        self.fit_families(lead.families, state)
         # A stack, not recursion, so that a stage's table is freed once its last branch has left it.
-        state = self.start()
-        pending = [(branch, state) for branch in reversed(plan)]
+        pending = [(branch, state) for branch in reversed(lead.branches)]
         while pending:
             branch, state = pending.pop()
             self.begin(branch.stage.label, branch.candidates)
@@ -113,10 +118,7 @@ class _Walk:
             except Exception as error:
                 self.fail(branch.candidates(), state.notes, error)
                 continue
-            for family in branch.families:
-                self.fit_family(family, state)
-                if self.prompt:
-                    self.board.flush()
+            self.fit_families(branch.families, state)
             pending.extend((child, state) for child in reversed(branch.branches))
 
     def skip(self, plan: Plan) -> None:
@@ -126,9 +128,11 @@ class _Walk:
         for number, _ in (candidate for branch in plan for candidate in branch.candidates()):
             self.emit(Cell(self.split, number, scores, notes))
 
-    def start(self) -> _State:
-        new = self.job.rows.for_predicting(self.held_out)
-        return _State(Lessons(), self.job.training(self.split), new, ())
+    def fit_families(self, families: Sequence[Family], state: _State) -> None:
+        for family in families:
+            self.fit_family(family, state)
+            if self.prompt:
+                self.board.flush()
 
     def begin(self, location: str, candidates: Callable[[], Candidates]) -> None:
         self.location = location

@@ -43,7 +43,18 @@ class Roles(Stage):
                 groups = _joined_groups(groups, _ranks(table, name, role))
             elif role == TIME:
                 time = _ranks(table, name, role)
-        return evolve(rows, table=table, roles=others, groups=groups, time=time)
+        return rows.but(table=table, roles=others, groups=groups, time=time)
+
+    def learns_nothing(self, rows: Rows) -> bool:
+        return not any(
+            role in (GROUP, TIME)
+            or (
+                isinstance(column := rows.table[name], Nominal)
+                and not column.declared
+                and role != OUTCOME
+            )
+            for name, role in self.roles
+        )
 
     def learn(self, rows: Rows) -> tuple["Blueprint", Rows]:
         rows = self.assign(rows)

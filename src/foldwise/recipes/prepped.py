@@ -57,7 +57,7 @@ class Lessons:
 
     def apply_last(self, new: Rows, training: Rows) -> Rows:
         """New rows through the latest stage, which left the training rows as `training`."""
-        return evolve(new, table=_applied(*self.pairs[-1], new.table), roles=training.roles)
+        return new.but(table=_applied(*self.pairs[-1], new.table), roles=training.roles)
 
     def apply(self, table: Table) -> Table:
         for stage, learned in self.pairs:

@@ -71,6 +71,13 @@ class ModelInput(Stage):
     def label(self) -> str:
         return "the model's input"
 
+    def learns_nothing(self, rows: Rows) -> bool:
+        table, names = rows.table, rows.predictors
+        numbers = all(isinstance(table[name], np.ndarray) for name in names)
+        return (
+            numbers and (rows.weights is None or self.needs.weights) and _all_finite(table, names)
+        )
+
     def learn(self, rows: Rows) -> tuple[Learned, Rows]:
         if rows.weights is not None and not self.needs.weights:
             raise SpecError(
