@@ -58,4 +58,6 @@ def test_gives_what_r_gave(case, expected):
         column = frame.get_column(name)
         if name in case.get("sign_free", []) and column.dot(pl.Series(wanted, dtype=float)) < 0:
             column = -column
-        assert column.to_list() == pytest.approx(wanted, rel=tolerance, abs=tolerance / 100), name
+        if column.dtype.is_numeric():
+            wanted = pytest.approx(wanted, rel=tolerance, abs=tolerance / 100)
+        assert column.to_list() == wanted, name

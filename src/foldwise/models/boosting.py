@@ -43,6 +43,7 @@ def boost_tree(
     With `stop_iter`, the `validation` share of the rows (0.2 unless given) is set aside before the
     recipe is prepped. Boosting ends when that many rounds have not improved on them, or at
     `trees`, and predicts at the best round. Missing predictors are fine. `tidy` gives importances.
+    For `Surv(time, status)`, the "sksurv" engine of the `survival` extra steps in.
 
     >>> boosted = fit(boost_tree(trees=20, min_n=5), "mpg ~ wt + am", datasets.mtcars())
     >>> tidy(boosted)["term"].to_list()

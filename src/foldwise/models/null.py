@@ -7,7 +7,7 @@ __all__ = ["null_model"]
 
 @model()
 def null_model(*, mode: str | None = None, engine: str = "parsnip") -> None:
-    """A baseline that ignores the predictors: the mean, or the commonest class.
+    """A baseline that ignores the predictors: the mean, the commonest class, or Kaplan-Meier.
 
     Its probabilities are the shares of the classes in the training rows. Case weights count.
 

@@ -57,7 +57,8 @@ def rand_forest(
 
     Each split tries `mtry` predictors: the square root of their number unless given, and at most
     all. A node needs `min_n` distinct rows to be split: 5 for regression and 10 for
-    classification unless given. Missing predictors are fine. `tidy` gives importances.
+    classification unless given. Missing predictors are fine. `tidy` gives importances. For
+    `Surv(time, status)`, the "sksurv" engine of the `survival` extra steps in, with a `min_n` of 3.
 
     >>> forest = fit(rand_forest(trees=50), "mpg ~ wt + am", datasets.mtcars())
     >>> tidy(forest)["term"].to_list()

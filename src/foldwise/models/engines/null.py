@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 from attrs import frozen
 
+from foldwise.core.censored import CENSORED
 from foldwise.core.modes import Request
 from foldwise.core.protocols import Needs
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats, read_only
 from foldwise.models.engine import Design, EngineFit, Settings
+from foldwise.models.engines.hazards import KaplanMeier
 from foldwise.models.engines.own_arguments import taking
 from foldwise.models.null import null_model
 
@@ -42,6 +44,7 @@ def _shares(design: Design) -> EngineFit:
 BASELINES: dict[str, Callable[[Design], EngineFit]] = {
     "regression": _mean,
     "classification": _shares,
+    CENSORED.name: KaplanMeier.of,
 }
 
 

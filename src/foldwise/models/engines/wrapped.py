@@ -16,9 +16,15 @@ from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Array, Ints, is_estimator
 from foldwise.models.engine import Design, EngineFit, Settings
+from foldwise.models.engines.clusters import Clustered
 from foldwise.models.engines.scikit import answer, last_step, tidy_estimator, weight_args
 
-_MODES = {"regressor": "regression", "classifier": "classification", "clusterer": "clustering"}
+_MODES = {
+    "regressor": "regression",
+    "classifier": "classification",
+    "clusterer": "clustering",
+    "density_estimator": "clustering",
+}
 
 
 def _configured(args: Mapping[str, Any]) -> Any:
@@ -170,7 +176,7 @@ class Template:
             weights=has_fit_parameter(last_step(self.estimator)[1], "sample_weight"),
         )
 
-    def fit(self, design: Design) -> WrappedFit:
+    def fit(self, design: Design) -> EngineFit:
         seed = design.seed
         seeds = {name: derive_seed(seed, name) if "__" in name else seed for name in self.unseeded}
         estimator = copy.deepcopy(self.estimator)
@@ -180,7 +186,8 @@ class Template:
         if design.mode != "clustering":
             y = labels[design.y] if design.classes else design.y.copy()
         estimator.fit(_input(design.x, self.as_frame), y, **weight_args(estimator, design))
-        return WrappedFit(estimator, design.x.names, self.as_frame, labels, design.mode)
+        fit = WrappedFit(estimator, design.x.names, self.as_frame, labels, design.mode)
+        return Clustered.of(fit, design) if y is None else fit
 
 
 def fit_estimators(design: Design, candidates: Sequence[Settings]) -> Iterator[EngineFit]:
