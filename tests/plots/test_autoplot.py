@@ -83,3 +83,8 @@ def test_the_points_of_an_optimisation_are_drawn(type, points):
     space = {"x": tune(0.0, 2.0), "y": tune(0.0, 2.0)}
     found = optimize(lambda x, y: {"near": x + y, "far": -x}, space, search=random_search(5))
     assert len(drawn(autoplot(found, type))) == points
+
+
+def test_a_feature_search_is_drawn_by_the_number_of_features():
+    path = select_features(workflow("mpg ~ wt + hp + qsec", linear_reg()), FOLDS, metrics=rmse)
+    assert set(drawn(autoplot(path))["x"]) >= {1, 2}

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+from attrs import evolve
 
 from foldwise.core.errors import ArgumentError
 from foldwise.core.scoring import Measure
@@ -42,8 +43,15 @@ def _result(
     *,
     metric: Any = None,
 ) -> Any:
+    x = _without_lists(x)
     measures = x.about.measures if metric is None else (find_measure(x, metric, "autoplot()"),)
     return _PLOTS[type or ("marginals" if x.about.parameters else "splits")](x, measures)
+
+
+def _without_lists(result: Result) -> Result:
+    """A list of features has no place on an axis; their number does."""
+    drawable = tuple(p for p in result.about.parameters if result.schema[p.name] != pl.List)
+    return Result(evolve(result.about, parameters=drawable), result.parts(), result.source)
 
 
 def measure_name(measure: Measure) -> str:
