@@ -12,7 +12,9 @@ from attrs import frozen
 
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, listed, suggest
+from foldwise.core.frames import ArrowStream, FrameLike, is_frame
 from foldwise.core.tuning import Tune
+from foldwise.core.values import Frozen
 
 
 @frozen
@@ -69,6 +71,8 @@ def _convert(value: Any, annotation: Any) -> Any:
     if annotation in (int, float, bool):
         return _as_scalar(value, annotation)
     kind = origin or annotation
+    if kind is ArrowStream and isinstance(value, Frozen) and not is_frame(value):
+        return _REJECTED
     if kind is Any or not isinstance(kind, type) or getattr(kind, "_is_protocol", False):
         return value
     # An array or a Series serves wherever a sequence is asked for.
@@ -87,7 +91,9 @@ def _describe(annotation: Any) -> str:
     if origin is Annotated:
         return f"{_describe(parts[0])} {parts[1]}"
     if origin in _UNIONS:
-        return " or ".join(map(_describe, parts))
+        return " or ".join(dict.fromkeys(map(_describe, parts)))
+    if annotation in get_args(FrameLike):
+        return "a data frame"
     if origin is Literal:
         return f"one of {listed(parts, 20)}"
     if annotation is type(None):
@@ -111,12 +117,35 @@ def checked(value: Any, annotation: Any, where: str, name: str) -> Any:
     return converted
 
 
+def fits(value: Any, annotation: Any) -> bool:
+    return annotation is inspect.Parameter.empty or _convert(value, annotation) is not _REJECTED
+
+
 def is_whole(annotation: Any) -> bool | None:
     """Does the annotation ask for whole numbers (True), any number (False), or not say?"""
     whole, fraction = (_convert(probe, annotation) for probe in (1, 0.5))
     if annotation is inspect.Parameter.empty or (type(whole) is int) == (type(fraction) is float):
         return None
     return type(whole) is int
+
+
+class PlainSignature(inspect.Signature):
+    """Prints, as in `help`, without the annotations that would bury the names and defaults."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, signature: inspect.Signature) -> "PlainSignature":
+        parameters = list(signature.parameters.values())
+        return cls(parameters, return_annotation=signature.return_annotation)
+
+    def __str__(self) -> str:
+        bare = [p.replace(annotation=p.empty) for p in self.parameters.values()]
+        return str(inspect.Signature(bare)).replace("=Ellipsis", "=...")
+
+    def format(self, **layout: Any) -> str:
+        """What `help` calls from Python 3.13 on."""
+        return str(self)
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
@@ -155,4 +184,7 @@ def _mismatch(
     unknown = [name for name in kwargs if name not in names]
     if unknown and not any(p.kind is p.VAR_KEYWORD for p in parameters):
         return f"{where} has no argument {unknown[0]!r}. {suggest(unknown[0], names)}"
+    by_name = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+    if by_name and "too many positional" in str(error):
+        return f"{where}: {error}. These go by name: {listed(by_name)}."
     return f"{where}: {error}."

@@ -15,7 +15,7 @@ _LONGEST_ARGUMENT = 120
 
 def brief(value: Any) -> str:
     """One argument, on one line, as the user might have written it."""
-    if is_frame(value):
+    if is_frame(value) or isinstance(value, PrintsAsTable | pl.Series):
         return f"<{type(value).__name__}>"
     if callable(value) and hasattr(value, "__name__"):
         return str(value.__name__)
@@ -97,6 +97,10 @@ class ActsAsFrame(PrintsAsTable):
 
     def __contains__(self, name: str) -> bool:
         return name in self.columns
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        # Left to iterate, numpy and pandas would take the columns for rows.
+        return self.frame.__array__(dtype, copy)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return self.frame.__arrow_c_stream__(requested_schema)

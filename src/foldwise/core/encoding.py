@@ -7,6 +7,7 @@ import polars as pl
 from attrs import frozen
 
 from foldwise.core.errors import DataError, listed, warn
+from foldwise.core.frames import level_text
 from foldwise.core.limits import check_matrix_fits
 from foldwise.core.nominal import MISSING, Nominal
 from foldwise.core.protocols import Learned
@@ -29,7 +30,7 @@ def as_nominal(table: Table, name: str) -> Nominal:
             np.where(gaps, MISSING, column.round() != 0).astype(np.int32), ("false", "true")
         )
     values = np.unique(column[~gaps])
-    levels = tuple(str(int(value) if value % 1 == 0 else value) for value in values.tolist())
+    levels = tuple(map(level_text, values.tolist()))
     codes = np.where(gaps, MISSING, np.searchsorted(values, column)).astype(np.int32)
     return Nominal(codes, levels, declared=False)
 

@@ -1,5 +1,6 @@
 """Frames at the door: whatever users bring becomes polars."""
 
+import datetime
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
@@ -14,6 +15,8 @@ class ArrowStream(Protocol):
 
 
 FrameLike = pl.DataFrame | pl.LazyFrame | ArrowStream
+
+_MOST_CELLS_COPIED = 2**22
 
 
 def is_frame(value: object) -> bool:
@@ -46,7 +49,30 @@ def as_frame(data: Any, where: str = "foldwise") -> pl.DataFrame:
     names = [str(name) for name in data.columns]
     if repeated := sorted({name for name in names if names.count(name) > 1}):
         raise DataError(f"{where} got more than one column named {listed(repeated)}. Rename them.")
-    return pl.DataFrame([_from_pandas(column, str(name)) for name, column in data.items()])
+    return frame_of(_from_pandas(column, str(name)) for name, column in data.items())
+
+
+def private_frame(data: Any, where: str = "foldwise") -> pl.DataFrame:
+    """A frame to keep. polars shares memory with the arrays it was made from, and cannot say so.
+
+    A large frame is left shared, since a copy would halve the size of data that fits in memory.
+    """
+    frame = as_frame(data, where)
+    if _is_pandas(data) or frame.height * frame.width > _MOST_CELLS_COPIED:
+        return frame
+    return frame[positions(np.arange(frame.height))]
+
+
+def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """Columns under their names. A list is faster, but polars would rename one with no name."""
+    given = list(columns)
+    named = {column.name: column for column in given}
+    return pl.DataFrame(named if "" in named else given)
+
+
+def level_text(value: object) -> str:
+    """A value as a level. 2 and 2.0 are one level, since a gap makes floats of whole numbers."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def as_series(values: Any, name: str = "") -> pl.Series:
@@ -66,15 +92,39 @@ def _from_pandas(column: Any, name: str) -> pl.Series:
     """By hand, because `pl.from_pandas` needs pyarrow for text and loses the order of levels."""
     dtype = column.dtype
     if dtype.name == "category":
-        return enum_series(name, column.array.codes, [str(level) for level in dtype.categories])
+        return _from_categories(column, name)
+    if dtype.kind in "mM" and "64[s" in dtype.name:
+        # polars has no unit of seconds.
+        return _from_pandas(column.dt.as_unit("ms"), name)
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return pl.Series(name, column.to_numpy(copy=True), nan_to_null=True)
     if getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(name, column.array.__arrow_array__())
     if zone := getattr(dtype, "tz", None):
         moments = pl.Series(column.dt.tz_convert(None).to_numpy(copy=True))
-        return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone)).alias(name)
+        return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(_named(zone)).alias(name)
     return _from_objects(column.to_numpy(dtype=object, na_value=None).tolist(), name)
+
+
+def _from_categories(column: Any, name: str) -> pl.Series:
+    categories = column.dtype.categories.tolist()
+    if categories and all(isinstance(category, bool) for category in categories):
+        return _from_pandas(column.astype(object), name)
+    levels = [level_text(category) for category in categories]
+    if len(set(levels)) < len(levels):
+        raise DataError(
+            f"Column {name!r} has categories that read alike: {listed(categories)}. "
+            "Convert it to numbers or to text."
+        )
+    return enum_series(name, column.array.codes, levels)
+
+
+def _named(zone: Any) -> str:
+    """polars takes only named zones. An offset of whole hours has one, with the sign reversed."""
+    if not isinstance(zone, datetime.timezone):
+        return str(zone)
+    hours = zone.utcoffset(None) / datetime.timedelta(hours=1)
+    return f"Etc/GMT{-hours:+.0f}" if hours and hours.is_integer() else "UTC"
 
 
 def _from_objects(values: list[Any], name: str) -> pl.Series:

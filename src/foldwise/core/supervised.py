@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from attrs import evolve
 
+from foldwise.core.encoding import as_nominal
 from foldwise.core.errors import SpecError, listed
 from foldwise.core.frames import check_columns, check_new_names, enum_series, positions
 from foldwise.core.modes import Mode, PredictionType, Request, Task
@@ -92,7 +93,8 @@ def class_codes(table: Table, name: str, levels: tuple[Any, ...]) -> Array:
     """Positions in `levels`, matched by value; negative where missing or not among them."""
     column = table[name]
     if isinstance(column, Nominal) or not levels or isinstance(levels[0], str):
-        return table.nominal(name).codes_for(tuple(map(str, levels)))
+        given = as_nominal(table, name) if table.kind(name) == "numeric" else table.nominal(name)
+        return given.codes_for(tuple(map(str, levels)))
     values = np.asarray(column)
     codes = np.minimum(np.searchsorted(levels, values), len(levels) - 1)
     others = np.where(np.isnan(values), MISSING, UNSEEN)

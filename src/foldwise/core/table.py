@@ -14,7 +14,7 @@ from attrs import field, frozen
 from numpy.typing import NDArray
 
 from foldwise.core.errors import DataError
-from foldwise.core.frames import check_new_names
+from foldwise.core.frames import check_new_names, frame_of
 from foldwise.core.nominal import MISSING, Nominal
 from foldwise.core.values import Array, Floats, Ints
 
@@ -123,7 +123,7 @@ class Table:
         wanted = list(self.columns if names is None else names)
         ready = self._floats(wanted) if self.height == 1 and len(wanted) > _SEVERAL else {}
         columns = [ready[n] if n in ready else self.series(n, enums=enums) for n in wanted]
-        return pl.DataFrame(columns) if columns else pl.DataFrame(height=self.height)
+        return frame_of(columns) if columns else pl.DataFrame(height=self.height)
 
     def _floats(self, names: list[str]) -> dict[str, pl.Series]:
         """The floats of a single row: one record is ten times faster than as many Series."""

@@ -9,10 +9,10 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 import polars as pl
 from attrs import field, frozen
 
-from foldwise.core.checks import bind_checked, signature_of
+from foldwise.core.checks import PlainSignature, bind_checked, fits, signature_of
 from foldwise.core.display import call_text
 from foldwise.core.errors import ArgumentError
-from foldwise.core.frames import FrameLike, as_frame, is_frame
+from foldwise.core.frames import FrameLike, as_frame, is_frame, private_frame
 from foldwise.core.values import Args, Frozen, snapshot, value_key
 
 __all__ = ["then"]
@@ -102,11 +102,15 @@ def _unchanged(value: Any) -> Any:
 
 @frozen
 class Subject(Generic[Given, T]):
-    """What a verb acts on: its name for messages, a test, and a conversion for the body."""
+    """What a verb acts on: its name for messages, a test, and a conversion for the body.
+
+    `advice` says how to get one.
+    """
 
     description: str
     accepts: Callable[[Any], bool]
     convert: Callable[[Given], T] = _unchanged
+    advice: str = ""
 
 
 def _is_instance(kind: Any, value: object) -> bool:
@@ -115,10 +119,12 @@ def _is_instance(kind: Any, value: object) -> bool:
 
 def instance_of(kind: Any, description: str = "") -> Subject[Any, Any]:
     """The subject that is a class, or a union of classes."""
-    return Subject(description or f"a {kind.__name__}", functools.partial(_is_instance, kind))
+    accepts, advice = functools.partial(_is_instance, kind), getattr(kind, "advice_when_wanted", "")
+    return Subject(description or f"a {kind.__name__}", accepts, advice=advice)
 
 
 FRAME: Subject[FrameLike, pl.DataFrame] = Subject("a data frame", is_frame, as_frame)
+KEPT_FRAME: Subject[FrameLike, pl.DataFrame] = Subject("a data frame", is_frame, private_frame)
 
 
 class Definition:
@@ -132,7 +138,7 @@ class Definition:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(cast(Any, self), function)
-        self.__signature__ = signature_of(function)
+        self.__signature__ = PlainSignature.of(signature_of(function))
 
     def __get__(self, instance: object, owner: object = None) -> Self:
         # Having `__get__` is what makes `help` treat this as a function.
@@ -153,6 +159,36 @@ class _Method:
     function: Callable[..., Any]
     subject_name: str
     rest: inspect.Signature
+
+    def bind(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], where: str
+    ) -> inspect.BoundArguments:
+        if args and "preprocessor" in self.rest.parameters and "preprocessor" not in kwargs:
+            # R's order for a bare model: tune_grid(model, preprocessor, resamples).
+            first = next(iter(self.rest.parameters))
+            prepares = isinstance(args[0], str | Pipe) or hasattr(type(args[0]), "awaits_outcome")
+            if prepares and (len(args) > 1 or first in kwargs):
+                args, kwargs = args[1:], {**kwargs, "preprocessor": args[0]}
+        return bind_checked(self.rest, args, kwargs, where)
+
+    def subject_among(self, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]] | None:
+        """The subject, if it was given by keyword, and the other arguments."""
+        # R calls most subjects `object`.
+        for name in (self.subject_name, "object"):
+            if name in kwargs and self.subject.accepts(kwargs[name]):
+                return kwargs[name], {k: v for k, v in kwargs.items() if k != name}
+        # A subject that is a dict may be spelled out, as in grid_regular(cost=tune(1, 9)).
+        loose = {k: v for k, v in kwargs.items() if k not in self.rest.parameters}
+        if loose and self.subject.accepts(loose):
+            return loose, {k: v for k, v in kwargs.items() if k not in loose}
+        return None
+
+    def takes_first(self, value: object) -> bool:
+        """Could this be the first argument after the subject?"""
+        first = next(iter(self.rest.parameters.values()), None)
+        if first is None or first.kind in (first.KEYWORD_ONLY, first.VAR_KEYWORD):
+            return False
+        return fits(value, first.annotation)
 
 
 class Dispatcher(Definition):
@@ -180,9 +216,8 @@ class Dispatcher(Definition):
         for method in self._methods:
             if args and method.subject.accepts(args[0]):
                 return self._run(method, args[0], args[1:], kwargs)
-            name = method.subject_name
-            if not args and name in kwargs and method.subject.accepts(kwargs[name]):
-                return self._run(method, kwargs.pop(name), (), kwargs)
+            if not args and (found := method.subject_among(kwargs)):
+                return self._run(method, found[0], (), found[1])
         self.check_waiting(args, kwargs)
         return Call(self, args, kwargs)
 
@@ -201,7 +236,7 @@ class Dispatcher(Definition):
     def _run(
         self, method: _Method, subject: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> Any:
-        bound = bind_checked(method.rest, args, kwargs, f"{self.__name__}()")
+        bound = method.bind(args, kwargs, f"{self.__name__}()")
         return method.function(method.subject.convert(subject), *bound.args, **bound.kwargs)
 
     def check_waiting(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
@@ -209,17 +244,22 @@ class Dispatcher(Definition):
         problems = []
         for method in reversed(self._methods):
             try:
-                bind_checked(method.rest, args, kwargs, f"{self.__name__}()")
+                method.bind(args, kwargs, f"{self.__name__}()")
                 return
             except ArgumentError as error:
                 problems.append(str(error))
-        if args and not isinstance(args[0], str | int | float):
-            problems[0] += f"\nIf the first argument is the subject: {self.wrong_subject(args[0])}"
-        raise ArgumentError(problems[0])
+        if not args or isinstance(args[0], str | int | float):
+            raise ArgumentError(problems[0])
+        refusal = self.wrong_subject(args[0])
+        is_value = isinstance(args[0], Frozen) or is_frame(args[0])
+        if is_value and not any(method.takes_first(args[0]) for method in self._methods):
+            raise ArgumentError(refusal)
+        raise ArgumentError(f"{problems[0]}\nIf the first argument is the subject: {refusal}")
 
     def wrong_subject(self, subject: object) -> str:
         expected = dict.fromkeys(method.subject.description for method in reversed(self._methods))
         advice = getattr(type(subject), "advice_when_refused", "")
+        advice = next((m.subject.advice for m in self._methods if m.subject.advice), advice)
         return (
             f"{self.__name__}() acts on {' or '.join(expected)}, "
             f"but got a {type(subject).__name__}. {advice}"

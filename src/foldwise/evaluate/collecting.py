@@ -4,12 +4,16 @@ from typing import Any, Literal
 
 import polars as pl
 
-from foldwise.core.errors import SpecError
+from foldwise.core.errors import ArgumentError, SpecError, listed
+from foldwise.core.frames import FrameLike, as_frame, check_columns, series_of
+from foldwise.core.values import snapshot
 from foldwise.core.verbs import verb
 from foldwise.evaluate.assemble import beside
+from foldwise.evaluate.averaging import averaged
 from foldwise.evaluate.rescoring import pooled_scores, rescored
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.summary import held_out_scores, statistics, summarise
+from foldwise.workflows.building import CLASH_SUFFIX
 
 __all__ = [
     "collect_extracts", "collect_inner", "collect_metrics", "collect_notes", "collect_predictions",
@@ -23,8 +27,8 @@ LAST_FIT = "last_fit"
 @verb(Result)
 def collect_metrics(
     x: Result,
-    *,
     summarize: bool = True,
+    *,
     pooled: bool = False,
     type: Literal["long", "wide"] = "long",
 ) -> pl.DataFrame:
@@ -60,23 +64,44 @@ def _part(result: Result, name: str, advice: str) -> pl.DataFrame:
 
 
 @verb(Result)
-def collect_predictions(x: Result, *, parameters: pl.DataFrame | None = None) -> pl.DataFrame:
+def collect_predictions(
+    x: Result, summarize: bool = False, parameters: FrameLike | None = None
+) -> pl.DataFrame:
     """The held-out predictions, with `.row` (from 0) and the outcome.
 
     They are kept by default for one candidate, and for a grid with `save_pred=True`. `parameters`,
-    as `select_best` gives, narrows them to those candidates.
+    as `select_best` gives, narrows them to those candidates. `summarize=True` averages the
+    predictions of a row that several splits held out. Its class is then the likeliest, or the most
+    frequent if there are no probabilities or a threshold was set.
 
     >>> result = fit_resamples(workflow("mpg ~ wt", linear_reg()), vfold_cv(datasets.mtcars(), v=4))
     >>> collect_predictions(result).columns
     ['id', '.pred', '.row', 'mpg', '.config']
     """
     frame = _part(x, "predictions", "Run it again with save_pred=True.")
-    if parameters is None:
-        return frame
-    keys = [".config"] if ".config" in parameters.columns else parameters.columns
-    return frame.join(
-        parameters[keys], on=keys, how="semi", nulls_equal=True, maintain_order="left"
-    )
+    if parameters is not None:
+        configs = _configs(x, as_frame(parameters, "collect_predictions()"))
+        frame = frame.filter(pl.col(".config").is_in(configs))
+    return averaged(x, frame) if summarize else frame
+
+
+def _configs(result: Result, parameters: pl.DataFrame) -> list[str]:
+    """The candidates that have these values, which decide even if `.config` is another run's."""
+    scores = result.frame.unique(".config")
+    keys = [name for name in result.about.names if name in parameters.columns] or [".config"]
+    # Such values are shown in another form, or under another name.
+    if any(
+        parameters.schema.get(name) != scores.schema[name] or name + CLASH_SUFFIX in parameters
+        for name in keys
+    ) and (".config" in parameters):
+        keys = [".config"]
+    check_columns(parameters.columns, keys, "`parameters`")
+    wanted = list(zip(*map(parameters.get_column, keys), strict=True))
+    own = zip(*map(scores.get_column, keys), strict=True)
+    found = [c for c, values in zip(scores[".config"], own, strict=True) if values in wanted]
+    if not found:
+        raise ArgumentError(f"No candidate of this result has the {listed(keys)} of `parameters`.")
+    return found
 
 
 @verb(Result)
@@ -99,7 +124,10 @@ def collect_extracts(x: Result) -> pl.DataFrame:
     >>> collect_extracts(result)[".extracts"][0].height
     2
     """
-    return _part(x, "extracts", "Run it again with `extract=`, a function of the fitted workflow.")
+    frame = _part(x, "extracts", "Run it again with `extract=`, a function of the fitted workflow.")
+    if frame.schema[".extracts"] != pl.Object:
+        return frame
+    return frame.with_columns(series_of(".extracts", snapshot(frame[".extracts"].to_list())))
 
 
 @verb(Result)

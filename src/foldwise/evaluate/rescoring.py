@@ -14,9 +14,9 @@ from foldwise.core.scoring import Scorer, Truth
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats
 from foldwise.evaluate.assemble import scores_frame
+from foldwise.evaluate.averaging import held_out_predictions
 from foldwise.evaluate.result import Result
 from foldwise.metrics.sets import as_metric_set
-from foldwise.splits.split import APPARENT
 from foldwise.workflows.door import check_answers_unseen
 
 
@@ -53,9 +53,7 @@ def pooled_scores(result: Result) -> pl.DataFrame:
             f"In {about.task.mode.name}, the predictions of different fits cannot be compared, so "
             "they cannot be pooled. Use collect_metrics() without pooled=True."
         )
-    predictions = _kept(result, "collect_metrics(pooled=True)")
-    if len(about.ids) > 1:
-        predictions = predictions.filter(predictions.to_series(0) != APPARENT)
+    predictions = held_out_predictions(result, _kept(result, "collect_metrics(pooled=True)"))
     metrics = result.metrics or result.sourced("collect_metrics(pooled=True)").job.metrics
     scorers = metrics.scorers(about.task, weighted=".case_weights" in predictions.columns)
     by_config = predictions.partition_by(".config", as_dict=True)

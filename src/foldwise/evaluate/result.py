@@ -1,12 +1,14 @@
 """A result: a frozen tidy frame, with what lies behind it."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 from attrs import field, frozen
 
 from foldwise.core.display import ActsAsFrame
 from foldwise.core.errors import SpecError, counted
+from foldwise.core.frames import frame_of, series_of
 from foldwise.core.modes import Request, Task
 from foldwise.core.scoring import Measure
 from foldwise.core.seeds import derive_seed
@@ -114,15 +116,25 @@ class Result(ActsAsFrame):
             )
         return self.source
 
+    @property
+    def holds_a_fit(self) -> bool:
+        extracts = self._parts.get("extracts")
+        if extracts is None or extracts.height != 1:
+            return False
+        return isinstance(extracts[".extracts"][0], FittedWorkflow)
+
     def fitted_workflow(self) -> FittedWorkflow:
-        extracts = self.part("extracts")
-        fitted = extracts[".extracts"][0] if extracts is not None and extracts.height == 1 else None
-        if not isinstance(fitted, FittedWorkflow):
+        if not self.holds_a_fit:
             raise SpecError(
                 "Only the result of last_fit() holds a fitted workflow. Use fit_best(), or pass "
                 "`extract=` and then use collect_extracts()."
             )
+        fitted: FittedWorkflow = self._parts["extracts"][".extracts"][0]
         return fitted
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        parts = {name: list(map(_packed, frame)) for name, frame in self._parts.items()}
+        return _unpickled, (self.about, parts, self.source, self.metrics)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and self.frame.equals(other.frame)
@@ -141,6 +153,22 @@ class Result(ActsAsFrame):
         if failed := int(cells["failed"].sum()):
             sizes.append(f"{counted(failed, 'failed fit')}: see collect_notes()")
         return f"{kind} results: {about.title} ({', '.join(sizes)})", self.frame
+
+
+_Packed = pl.Series | tuple[str, list[Any]]
+
+
+def _packed(column: pl.Series) -> _Packed:
+    """polars cannot pickle an `Object` column, such as that of extracts."""
+    return (column.name, column.to_list()) if column.dtype == pl.Object else column
+
+
+def _unpickled(about: About, parts: Mapping[str, list[_Packed]], *rest: Any) -> Result:
+    frames = {
+        name: frame_of(c if isinstance(c, pl.Series) else series_of(*c) for c in columns)
+        for name, columns in parts.items()
+    }
+    return Result(about, frames, *rest)
 
 
 def _describe(resamples: Resamples) -> pl.DataFrame:

@@ -13,6 +13,7 @@ from foldwise.core.frames import check_columns, series_of
 from foldwise.core.protocols import STOPPED_ROUND
 from foldwise.core.scoring import Measure
 from foldwise.core.verbs import verb
+from foldwise.evaluate.collecting import LAST_FIT
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.summary import (
     find_measure,
@@ -189,6 +190,11 @@ def fit_best(x: Result, metric: Any = None, *, parameters: Any = None) -> Fitted
     >>> predict(fitted, datasets.mtcars()).height
     32
     """
+    if x.about.scheme == LAST_FIT:
+        raise SpecError(
+            "fit_best() would train on the test rows too. extract_workflow() gives the fit that "
+            "last_fit() scored; to learn from every row, use fit()."
+        )
     source = x.sourced("fit_best()")
     workflow, resamples = source.workflow, source.job.resamples
     if x.about.nested and (metric is not None or parameters is not None):

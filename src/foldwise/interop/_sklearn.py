@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from foldwise.core.errors import ArgumentError, DataError, SpecError, suggest
-from foldwise.core.frames import as_frame, as_series, is_frame
+from foldwise.core.frames import as_frame, as_series, is_frame, level_text
 from foldwise.core.modes import Request
 from foldwise.core.space import parameters_of, with_unique_names, with_values
 from foldwise.core.supervised import CLASS, NUMERIC, PROB
@@ -109,6 +109,18 @@ class WorkflowRegressor(RegressorMixin, _WorkflowEstimator):  # type: ignore[mis
 
     mode = "regression"
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        super().fit(X, y, sample_weight)
+        truth = np.asarray(y, dtype=np.float64).ravel()
+        if not np.array_equal(self.workflow_.scored_truth(truth), truth):
+            del self.workflow_
+            raise SpecError(
+                "A step on the outcome has undo=False, but scikit-learn would score the "
+                "predictions against `y` as it was given. Let the step be undone, or transform "
+                "`y` beforehand."
+            )
+        return self
+
     def predict(self, X: Any) -> Array:
         return self._predict(X, NUMERIC)
 
@@ -123,7 +135,9 @@ class WorkflowClassifier(ClassifierMixin, _WorkflowEstimator):  # type: ignore[m
         self.classes_ = np.unique(np.asarray(y))
         levels = self.workflow_.task.levels
         # Levels are text when `y` was categorical, whatever its categories were.
-        spelled = [str(c) if isinstance(levels[0], str) else c for c in self.classes_.tolist()]
+        spelled = [
+            level_text(c) if isinstance(levels[0], str) else c for c in self.classes_.tolist()
+        ]
         self._positions = np.array([levels.index(level) for level in spelled])
         return self
 

@@ -12,7 +12,7 @@ from foldwise.core.errors import ArgumentError, DataError, counted
 from foldwise.core.frames import column_of
 from foldwise.core.seeds import derive_seed
 from foldwise.core.values import Array, Frozen, Ints, read_only
-from foldwise.core.verbs import FRAME, verb
+from foldwise.core.verbs import KEPT_FRAME, verb
 from foldwise.splits.manual import SPLITS, checked_sides
 from foldwise.splits.split import APPARENT, Resamples, Split, as_resamples
 from foldwise.splits.units import label_codes, quoted_column
@@ -56,7 +56,7 @@ def _pairs(
         ) from error
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def from_sklearn_cv(
     data: pl.DataFrame,
     splitter: Any,

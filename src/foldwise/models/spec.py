@@ -52,10 +52,22 @@ class ModelType(Definition, Generic[P]):
         MODEL_TYPES[self.__name__] = self
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> "ModelSpec":
-        given = bind_checked(self.__signature__, args, kwargs, f"{self.__name__}()").arguments
+        given = self._given(args, kwargs)
         engine = given.pop("engine", self.default_engine)
         mode = given.pop("mode", self.default_mode)
         return ModelSpec(self, engine, mode, self.tunables.without_defaults(given))
+
+    def _given(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        leading = dict(zip(("mode", "engine"), args, strict=False))
+        # As in R, the mode and the engine may come first, with no names.
+        unnamed = len(args) <= 2 and all(isinstance(arg, str) for arg in args)
+        first = next(iter(self.__signature__.parameters.values()))
+        if unnamed and first.kind is first.KEYWORD_ONLY and leading.keys().isdisjoint(kwargs):
+            args, kwargs = (), leading | kwargs
+        return bind_checked(self.__signature__, args, kwargs, f"{self.__name__}()").arguments
+
+    def __rrshift__(self, left: Any) -> Any:
+        raise SpecError(f"Call the model to make a specification of it: {self.__name__}().")
 
     def engine(
         self, name: str, modes: Iterable[str], needs: Needs, **about: Any

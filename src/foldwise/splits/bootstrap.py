@@ -7,7 +7,7 @@ from foldwise.core.checks import Count, Proportion
 from foldwise.core.display import numbered
 from foldwise.core.seeds import generator
 from foldwise.core.values import Ints
-from foldwise.core.verbs import FRAME, verb
+from foldwise.core.verbs import KEPT_FRAME, verb
 from foldwise.splits.split import APPARENT, Resamples, Split
 from foldwise.splits.units import Units, members_of, stable_order
 
@@ -42,7 +42,7 @@ def _samples(data: pl.DataFrame, units: Units, times: int, apparent: bool, seed:
     return Resamples(tuple(splits), scheme, units.described("Bootstrap sampling"))
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def bootstraps(
     data: pl.DataFrame,
     times: Count = 25,
@@ -65,7 +65,7 @@ def bootstraps(
     return _samples(data, units, times, apparent, seed)
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def group_bootstraps(
     data: pl.DataFrame,
     group: str,
@@ -88,7 +88,7 @@ def group_bootstraps(
     return _samples(data, units, times, apparent, seed)
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def apparent(data: pl.DataFrame) -> Resamples:
     """One split with every row on both sides, whose scores are in-sample and so too good.
 

@@ -12,7 +12,7 @@ from foldwise.core.display import numbered
 from foldwise.core.errors import ArgumentError
 from foldwise.core.seeds import generator
 from foldwise.core.values import Ints
-from foldwise.core.verbs import FRAME, verb
+from foldwise.core.verbs import KEPT_FRAME, verb
 from foldwise.splits.split import Resamples, Split
 from foldwise.splits.units import Units, in_blocks, stable_order
 
@@ -72,7 +72,7 @@ def _folds(
     return Resamples(tuple(splits), scheme, units.described(title))
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def vfold_cv(
     data: pl.DataFrame,
     v: Several = 10,
@@ -96,7 +96,7 @@ def vfold_cv(
     return _folds(data, units, v, repeats, _deal_in_turn, seed)
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def group_vfold_cv(
     data: pl.DataFrame,
     group: str,
@@ -124,7 +124,7 @@ def group_vfold_cv(
     return _folds(data, units, v or max(units.count, 2), repeats, deal, seed)
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def loo_cv(data: pl.DataFrame) -> Resamples:
     """Hold out each row in turn, in order.
 

@@ -10,7 +10,7 @@ from foldwise.core.display import numbered
 from foldwise.core.errors import DataError
 from foldwise.core.seeds import generator
 from foldwise.core.values import Ints
-from foldwise.core.verbs import FRAME, verb
+from foldwise.core.verbs import KEPT_FRAME, verb
 from foldwise.splits.split import Resamples, Split
 from foldwise.splits.units import Units
 
@@ -70,7 +70,7 @@ def _draws(data: pl.DataFrame, units: Units, prop: float, times: int, seed: int)
     return Resamples(splits, scheme, units.described(title))
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def initial_split(
     data: pl.DataFrame,
     prop: OpenProportion = 0.75,
@@ -91,7 +91,7 @@ def initial_split(
     return _draws(data, Units.of(data, "initial_split()", strata, breaks, pool), prop, 1, seed)[0]
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def group_initial_split(
     data: pl.DataFrame,
     group: str,
@@ -114,7 +114,7 @@ def group_initial_split(
     return _draws(data, units, prop, 1, seed)[0]
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def mc_cv(
     data: pl.DataFrame,
     prop: OpenProportion = 0.75,
@@ -133,7 +133,7 @@ def mc_cv(
     return _draws(data, Units.of(data, "mc_cv()", strata, breaks, pool), prop, times, seed)
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def group_mc_cv(
     data: pl.DataFrame,
     group: str,

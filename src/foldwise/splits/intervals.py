@@ -11,7 +11,7 @@ from foldwise.core.checks import OpenProportion
 from foldwise.core.errors import ArgumentError, DataError, counted, listed, warn
 from foldwise.core.frames import as_frame, check_columns, is_frame
 from foldwise.core.values import Floats
-from foldwise.core.verbs import FRAME, verb
+from foldwise.core.verbs import KEPT_FRAME, verb
 from foldwise.splits.folds import rows_by_fold
 from foldwise.splits.split import APPARENT, Resamples, Split
 
@@ -143,7 +143,7 @@ def _sorted(intervals: pl.DataFrame) -> pl.DataFrame:
     return intervals.sort(pl.nth(range(intervals.columns.index(".lower"))))
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def int_pctl(
     results: pl.DataFrame, statistics: Statistics = None, alpha: OpenProportion = 0.05
 ) -> pl.DataFrame:
@@ -169,7 +169,7 @@ def int_pctl(
     )
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def int_t(
     results: pl.DataFrame, statistics: str | None = None, alpha: OpenProportion = 0.05
 ) -> pl.DataFrame:
@@ -218,7 +218,7 @@ def _bca_levels(below: float, jackknife: Floats, alpha: float) -> list[float]:
     return [_NORMAL.cdf(bias + z / (1 - z * skew / 6)) for z in shifted]
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def int_bca(
     results: pl.DataFrame,
     statistics: Statistics = None,

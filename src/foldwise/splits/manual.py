@@ -11,7 +11,7 @@ from foldwise.core.display import brief, numbered
 from foldwise.core.errors import ArgumentError, DataError, counted, listed
 from foldwise.core.frames import as_series
 from foldwise.core.values import Ints
-from foldwise.core.verbs import FRAME, Subject, verb
+from foldwise.core.verbs import KEPT_FRAME, Subject, verb
 from foldwise.splits.folds import rows_by_fold
 from foldwise.splits.split import APPARENT, Resamples, Split, as_resamples
 from foldwise.splits.units import dense_ranks, quoted_column
@@ -58,7 +58,7 @@ def checked_sides(
     return (None, held) if (np.diff(learned) > 0).all() else (learned, None)
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def make_splits(
     data: pl.DataFrame, analysis: Positions, assessment: Positions | None = None
 ) -> Split:
@@ -110,7 +110,7 @@ def manual_rset(splits: Sequence[Split], ids: Sequence[str] | None = None) -> Re
     return Resamples(tuple(evolve(split, id=id) for split, id in zip(made, names, strict=True)))
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def custom_cv(data: pl.DataFrame, folds: str | Sequence[Any] | Ints | pl.Series) -> Resamples:
     """Cross-validation on given folds: one label for each row, or the name of a column of them.
 

@@ -9,7 +9,7 @@ from attrs import evolve
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError
 from foldwise.core.frames import FrameLike
-from foldwise.core.verbs import FRAME, Pipe, verb
+from foldwise.core.verbs import KEPT_FRAME, Pipe, verb
 from foldwise.splits.internal import inner_resamples
 from foldwise.splits.split import Resamples, Split, as_resamples, same_rows
 
@@ -43,7 +43,7 @@ class NestedVerb(Protocol):
 
 
 def _nested_verb(function: Callable[..., Resamples]) -> NestedVerb:
-    return cast(NestedVerb, verb(FRAME)(function))
+    return cast(NestedVerb, verb(KEPT_FRAME)(function))
 
 
 def check_scheme(inside: object, where: str) -> None:

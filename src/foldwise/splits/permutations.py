@@ -15,7 +15,7 @@ from foldwise.core.rows import Rows
 from foldwise.core.seeds import derive_seed, generator
 from foldwise.core.table import Table
 from foldwise.core.values import Ints
-from foldwise.core.verbs import FRAME, verb
+from foldwise.core.verbs import KEPT_FRAME, verb
 from foldwise.splits.split import APPARENT, Resamples, Split
 
 __all__ = ["permutations"]
@@ -54,7 +54,7 @@ class Permuted(Split):
         return evolve(super().all_rows(table.merge(shuffled), **facts), source=data)
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def permutations(
     data: pl.DataFrame,
     permute: str | Sequence[str] | cs.Selector,

@@ -12,7 +12,7 @@ from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, DataError, counted
 from foldwise.core.seeds import generator
 from foldwise.core.values import Ints
-from foldwise.core.verbs import FRAME, instance_of, verb
+from foldwise.core.verbs import KEPT_FRAME, instance_of, verb
 from foldwise.splits.holdout import held_out
 from foldwise.splits.split import Resamples, Split
 from foldwise.splits.units import Units
@@ -83,7 +83,7 @@ def _drawn(data: pl.DataFrame, units: Units, prop: Sequence[float], seed: int) -
     return ThreeWaySplit(data, train, test, groups=units.groups)
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def initial_validation_split(
     data: pl.DataFrame,
     prop: Sequence[float] = (0.6, 0.2),
@@ -105,7 +105,7 @@ def initial_validation_split(
     return _drawn(data, units, prop, seed)
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def group_initial_validation_split(
     data: pl.DataFrame,
     group: str,
@@ -125,7 +125,7 @@ def group_initial_validation_split(
     return _drawn(data, units, prop, seed)
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def initial_validation_time_split(
     data: pl.DataFrame, prop: Sequence[float] = (0.6, 0.2)
 ) -> ThreeWaySplit:

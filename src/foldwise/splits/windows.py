@@ -12,7 +12,7 @@ from foldwise.core.checks import Count, Natural, NonNegative, OpenProportion
 from foldwise.core.display import numbered
 from foldwise.core.errors import ArgumentError, DataError, counted, warn
 from foldwise.core.values import Array, Ints, read_only
-from foldwise.core.verbs import FRAME, verb
+from foldwise.core.verbs import KEPT_FRAME, verb
 from foldwise.splits.clock import Period, Span, period_numbers, shifted, sorted_index, tie_ranks
 from foldwise.splits.split import Resamples, Split
 
@@ -73,7 +73,7 @@ def _counted_edges(now: Ints, lookback: float, start: int, stop: float, where: s
     return [now - lookback, now, now + start, now + stop]
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def initial_time_split(data: pl.DataFrame, prop: OpenProportion = 0.75) -> Split:
     """Train on the first rows, the share `prop`, and test on the rest. Sort by time first.
 
@@ -89,7 +89,7 @@ def initial_time_split(data: pl.DataFrame, prop: OpenProportion = 0.75) -> Split
     return Split(data, range(cut), range(cut, data.height), time=row_order(data))
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def rolling_origin(
     data: pl.DataFrame,
     initial: Count = 5,
@@ -112,7 +112,7 @@ def rolling_origin(
     return _slices(data, windows, row_order(data), "rolling_origin")
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def sliding_window(
     data: pl.DataFrame,
     *,
@@ -137,7 +137,7 @@ def sliding_window(
     return _slices(data, _windows(time, edges, complete, skip, step, where), time, "sliding_window")
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def sliding_index(
     data: pl.DataFrame,
     index: str,
@@ -175,7 +175,7 @@ def sliding_index(
     return made
 
 
-@verb(FRAME)
+@verb(KEPT_FRAME)
 def sliding_period(
     data: pl.DataFrame,
     index: str,

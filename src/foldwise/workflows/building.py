@@ -27,7 +27,11 @@ __all__ = [
     "finalize_model",
     "finalize_recipe",
     "finalize_workflow",
+    "remove_formula",
+    "remove_model",
+    "remove_recipe",
     "set_event",
+    "update_formula",
     "update_model",
     "update_recipe",
     "workflow",
@@ -89,7 +93,7 @@ def _after_preprocessor(left: object, model: Model) -> Workflow:
 
 @join.register(Workflow)
 def _after_workflow(left: Workflow, model: Model) -> Workflow:
-    return add_model(left, model=model)
+    return add_model(left, spec=model)
 
 
 def workflow(preprocessor: Preprocessor | None = None, spec: Model | None = None) -> Workflow:
@@ -123,27 +127,27 @@ def add_formula(x: Workflow, formula: str) -> Workflow:
 
 
 @verb(Workflow)
-def add_model(x: Workflow, model: Model) -> Workflow:
+def add_model(x: Workflow, spec: Model) -> Workflow:
     """Give a workflow its model. A model that is itself a workflow goes by keyword.
 
     >>> wf = workflow("mpg ~ wt") >> add_model(linear_reg())
     """
     if x.given_model is not None:
         raise SpecError("This workflow has a model already. Change it with update_model().")
-    return update_model(x, model=model)
+    return update_model(x, spec=spec)
 
 
 @verb(Workflow)
-def update_model(x: Workflow, model: Model) -> Workflow:
+def update_model(x: Workflow, spec: Model) -> Workflow:
     """Replace a workflow's model.
 
     >>> workflow("mpg ~ wt", linear_reg()) >> update_model(null_model())
     recipe('mpg ~ wt')
     >> null_model()
     """
-    lifted = as_workflow(model)
+    lifted = as_workflow(spec)
     event = lifted.event if x.event is None else x.event
-    return evolve(x, given_model=model, event=event, weights=x.weights or lifted.weights)
+    return evolve(x, given_model=spec, event=event, weights=x.weights or lifted.weights)
 
 
 @verb(WORKFLOW)
@@ -155,6 +159,47 @@ def update_recipe(x: Workflow, recipe: Preprocessor) -> Workflow:
     >> linear_reg()
     """
     return evolve(x, recipe=as_recipe(recipe, "update_recipe()"))
+
+
+@verb(WORKFLOW)
+def update_formula(x: Workflow, formula: str) -> Workflow:
+    """Replace a workflow's formula, or its whole recipe, with a formula.
+
+    >>> workflow("mpg ~ wt", linear_reg()) >> update_formula("mpg ~ hp")
+    recipe('mpg ~ hp')
+    >> linear_reg()
+    """
+    return update_recipe(x, formula)
+
+
+@verb(Workflow)
+def remove_recipe(x: Workflow) -> Workflow:
+    """A workflow without its recipe, ready for another.
+
+    >>> workflow("mpg ~ wt", linear_reg()) >> remove_recipe()
+    linear_reg()
+    """
+    return evolve(x, recipe=Recipe())
+
+
+@verb(Workflow)
+def remove_formula(x: Workflow) -> Workflow:
+    """`remove_recipe`, since a formula is a recipe with no steps.
+
+    >>> workflow("mpg ~ wt", linear_reg()) >> remove_formula()
+    linear_reg()
+    """
+    return remove_recipe(x)
+
+
+@verb(Workflow)
+def remove_model(x: Workflow) -> Workflow:
+    """A workflow without its model, ready for another.
+
+    >>> workflow("mpg ~ wt", linear_reg()) >> remove_model()
+    recipe('mpg ~ wt')
+    """
+    return evolve(x, given_model=None)
 
 
 @verb(WORKFLOW)
@@ -188,13 +233,19 @@ def _chosen_values(spec: Spec, given: FrameLike | Mapping[str, Any]) -> dict[str
     if isinstance(given, Mapping):
         values = dict(given)
         known = [*parameters, STOPPED_ROUND.lstrip("."), FEATURES, f"n_{FEATURES}"]
-        if unknown := [name for name in values if name not in known and name[:1] != "."]:
+        # A row of a summary has other columns besides.
+        unknown = [name for name in values if name not in known and name[:1] != "."]
+        if unknown and ".config" not in values:
             raise ArgumentError(
                 f"Nothing here is marked tune() under the name {unknown[0]!r}. "
                 + suggest(unknown[0], parameters)
             )
     else:
         values = _only_row(as_frame(given, "Finalizing"))
+        if parameters and values.keys().isdisjoint(parameters):
+            raise ArgumentError(
+                f"Finalizing needs values for {listed(parameters)}, but got {listed(values)}."
+            )
     for name, parameter in parameters.items():
         if name in values:
             values[name] = _as_listed(parameter, values.get(name + CLASH_SUFFIX, values[name]))

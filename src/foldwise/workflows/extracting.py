@@ -1,11 +1,16 @@
 """`extract_*`: the parts of a workflow, fitted or not."""
 
+import functools
 from typing import Any
 
-from foldwise.core.protocols import Model, Predictor
+from attrs import evolve
+
+from foldwise.core.protocols import Learned, Model, Predictor, Stage
+from foldwise.core.values import snapshot
 from foldwise.core.verbs import Subject, verb
-from foldwise.recipes.prepped import PreppedRecipe
+from foldwise.recipes.prepped import Lessons, PreppedRecipe
 from foldwise.recipes.recipe import Recipe
+from foldwise.recipes.step import Step
 from foldwise.workflows.building import as_workflow
 from foldwise.workflows.fitted import FittedWorkflow
 from foldwise.workflows.workflow import Workflow
@@ -25,8 +30,22 @@ def _fit_of(value: Any) -> FittedWorkflow:
     return fitted
 
 
+def _with_recipes(fitted: FittedWorkflow) -> list[FittedWorkflow]:
+    """The layers of a fit that have a recipe. Steps may come before a whole workflow."""
+    layers = fitted.layers()
+    return [f for f in layers if as_workflow(f.workflow).recipe != Recipe()] or layers[-1:]
+
+
 def _workflow_of(value: Any) -> Workflow:
-    return as_workflow(value if isinstance(value, Model) else _fit_of(value).innermost().workflow)
+    """A workflow as it is, a fit's with what it chose, or the one that a result resampled."""
+    if isinstance(value, Model):
+        return as_workflow(value)
+    if not isinstance(value, FittedWorkflow) and not value.holds_a_fit:
+        return as_workflow(value.sourced("Extracting").workflow)
+    fitted = _fit_of(value)
+    recipes = (as_workflow(layer.workflow).recipe for layer in _with_recipes(fitted))
+    whole = functools.reduce(Recipe.followed_by, recipes)
+    return evolve(as_workflow(fitted.innermost().workflow), recipe=whole)
 
 
 _FITTED: Subject[Any, FittedWorkflow] = Subject(
@@ -57,8 +76,15 @@ def extract_recipe(x: FittedWorkflow) -> PreppedRecipe:
     >>> tidy(extract_recipe(fitted), number=1)["terms"].to_list()
     ['wt']
     """
-    final = x.innermost()
-    return PreppedRecipe(as_workflow(final.workflow).recipe, final.recipe_lessons(), final.n_rows)
+    layers, steps_before = _with_recipes(x), 0
+    pairs: list[tuple[Stage, Learned]] = []
+    for layer in layers:
+        pairs += [
+            (stage.at(stage.number + steps_before) if isinstance(stage, Step) else stage, learned)
+            for stage, learned in layer.recipe_lessons().pairs
+        ]
+        steps_before += len(as_workflow(layer.workflow).recipe.steps)
+    return PreppedRecipe(_workflow_of(x).recipe, Lessons(tuple(pairs)), layers[-1].n_rows)
 
 
 @verb(_FITTED)
@@ -74,13 +100,13 @@ def extract_fit_parsnip(x: FittedWorkflow) -> Predictor:
 
 @verb(_FITTED)
 def extract_fit_engine(x: FittedWorkflow) -> Any:
-    """The engine's own object, such as a scikit-learn estimator.
+    """The engine's own object. A scikit-learn estimator is a copy, so the fit stays as it is.
 
     >>> fitted = fit(decision_tree(), "mpg ~ wt", datasets.mtcars())
     >>> type(extract_fit_engine(fitted)).__name__
     'DecisionTreeRegressor'
     """
-    return x.engine_fit()
+    return snapshot(x.engine_fit())
 
 
 @verb(_FITTED_OR_NOT)

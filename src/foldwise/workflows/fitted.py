@@ -7,7 +7,7 @@ import polars as pl
 from attrs import frozen
 
 from foldwise.core.display import call_text
-from foldwise.core.errors import counted
+from foldwise.core.errors import ArgumentError, counted
 from foldwise.core.modes import Request, Task
 from foldwise.core.protocols import Model, Predictor, Wrapping
 from foldwise.core.rows import Rows
@@ -57,6 +57,8 @@ class FittedWorkflow(Wrapping):
         "Pass the workflow as it was before fit()."
     )
 
+    advice_when_wanted = "Get one from fit(), fit_best(), or last_fit() and extract_workflow()."
+
     @classmethod
     def of(
         cls, workflow: Model, lessons: Lessons, ready: Rows, model: Predictor
@@ -74,7 +76,9 @@ class FittedWorkflow(Wrapping):
         table = new.table.cached(self.lessons, lambda: self.lessons.apply(new.table), slot="baked")
         return new.but(table=table, roles=self.roles)
 
-    def predict(self, new: Rows, request: Request) -> Array:
+    def predict(self, new: Rows, request: Request | None = None) -> Array:
+        if request is None:
+            raise ArgumentError("predict is a verb here: write predict(fitted, new_data).")
         return self.inner.predict(self.bake(new), request)
 
     def recipe_lessons(self) -> Lessons:
@@ -86,10 +90,13 @@ class FittedWorkflow(Wrapping):
         mode = self.task.mode
         return [mode.request(type) for type in mode.usual if self.is_free(type)]
 
-    def innermost(self) -> "FittedWorkflow":
-        """The workflow that does the work: for one that tuned itself, the final fit."""
+    def layers(self) -> list["FittedWorkflow"]:
+        """This fit, then those within it that do its work: for one that tuned itself, the last."""
         inner = self.model if isinstance(self.model, FittedWorkflow) else self.model.delegate()
-        return inner.innermost() if isinstance(inner, FittedWorkflow) else self
+        return [self, *inner.layers()] if isinstance(inner, FittedWorkflow) else [self]
+
+    def innermost(self) -> "FittedWorkflow":
+        return self.layers()[-1]
 
     def __repr__(self) -> str:
         lines = [

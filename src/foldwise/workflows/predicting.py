@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from foldwise.core.errors import ArgumentError, SpecError
-from foldwise.core.frames import FrameLike, as_frame, check_new_names
+from foldwise.core.frames import FrameLike, as_frame, check_new_names, frame_of
 from foldwise.core.generics import tidy
 from foldwise.core.protocols import Predictor
 from foldwise.core.space import check_closed
@@ -78,6 +78,9 @@ def augment(x: FittedWorkflow, new_data: FrameLike, **options: Any) -> pl.DataFr
 
     An option of `predict`, such as `eval_time=`, adds the type of prediction that takes it.
 
+    Given a result, and no data, it adds the held-out predictions of the best candidate (or the one
+    with `parameters=`) to the rows that were resampled. Of `last_fit` it gives the test rows.
+
     >>> fitted = recipe("mpg ~ wt") >> linear_reg() >> fit(datasets.mtcars())
     >>> augment(fitted, datasets.mtcars()).columns[:3]
     ['.pred', '.resid', 'mpg']
@@ -96,10 +99,18 @@ def augment(x: FittedWorkflow, new_data: FrameLike, **options: Any) -> pl.DataFr
                 raise
     columns += [c for request in asked for c in x.task.columns(request, x.predict(new, request))]
     if columns[0].name == ".pred" and set(x.task.outcomes) <= set(frame.columns):
-        truth = x.scored_truth(x.task.truth(Table.from_frame(frame, x.task.outcomes)))
-        columns.append(pl.Series(".resid", truth - columns[0].to_numpy(), nan_to_null=True))
+        columns += _residuals(x, frame, columns[0])
     check_new_names(frame.columns, (column.name for column in columns), "augment()")
-    return pl.DataFrame([*columns, *frame.get_columns()])
+    return frame_of([*columns, *frame.get_columns()])
+
+
+def _residuals(x: FittedWorkflow, frame: pl.DataFrame, predicted: pl.Series) -> list[pl.Series]:
+    """There are none where the outcome is a placeholder, such as "?" or an empty text column."""
+    outcomes = Table.from_frame(frame, x.task.outcomes)
+    if not x.task.mode.suits(outcomes):
+        return []
+    truth = x.scored_truth(x.task.truth(outcomes))
+    return [pl.Series(".resid", truth - predicted.to_numpy(), nan_to_null=True)]
 
 
 @tidy.register(instance_of(Predictor, "a fitted workflow"))
