@@ -308,10 +308,12 @@ def contests(heights):
                 yield name, height, metric_runs(metric, twins.get(name), height)
 
 
-def seconds(run):
-    """A first run is only a warm-up unless it is long."""
+def seconds(run, height):
+    """A first run is only a warm-up unless it is a long one on many rows."""
     first = once(run)
-    return median(run, BUDGET, first if first[0] > 3 * BUDGET else None).seconds
+    return median(
+        run, BUDGET, first if height > QUADRATIC_ROWS and first[0] > 3 * BUDGET else None
+    ).seconds
 
 
 def table(heights, wanted):
@@ -320,7 +322,8 @@ def table(heights, wanted):
     for name, height, runs in contests(heights):
         if not wanted or any(part in name for part in wanted):
             times = {
-                call: (seconds(ours), theirs and seconds(theirs)) for call, ours, theirs in runs
+                call: (seconds(ours, height), theirs and seconds(theirs, height))
+                for call, ours, theirs in runs
             }
             ratios = [theirs / ours for ours, theirs in times.values() if theirs]
             cells = {

@@ -122,6 +122,20 @@ def test_new_data_that_cannot_be_matched_is_named():
         bake(prepped, SMALL.with_columns(a=pl.lit("high")))
 
 
+@pytest.mark.parametrize("height", [3, 300, 3000])
+@pytest.mark.parametrize("last", ["u", "never seen"])
+def test_text_is_read_alike_in_batches_of_any_size(height, last):
+    values = ["w", None, last] * (height // 3)
+    baked = bake(prep(recipe("~ g"), SMALL), pl.DataFrame({"g": values}))["g"]
+    assert baked.to_list() == values
+    assert baked.dtype.categories.to_list()[:3] == ["u", "v", "w"]
+
+
+def test_long_integers_keep_every_digit():
+    data = pl.DataFrame({"id": [2**60 + 1, 2**60 + 2]})
+    assert bake(prep(recipe("~ id"), data), data).equals(data)
+
+
 def test_a_copy_of_the_outcome_is_reported():
     with pytest.warns(FoldwiseWarning, match="'b' is a copy"):
         prep(recipe("y ~ ."), SMALL.with_columns(b="y"))

@@ -9,7 +9,7 @@ from attrs import evolve, field, frozen
 
 from foldwise.core.errors import DataError, counted, listed, warn
 from foldwise.core.frames import check_columns
-from foldwise.core.nominal import MISSING, Nominal
+from foldwise.core.nominal import MISSING, UNSEEN, Nominal
 from foldwise.core.protocols import Learned, Stage
 from foldwise.core.rows import GROUP, OUTCOME, PREDICTOR, TIME, UNSELECTED, Rows
 from foldwise.core.table import Column, Table, read_column
@@ -17,6 +17,7 @@ from foldwise.core.values import Array, Ints
 
 _ROWS_GLANCED_AT = 16
 _FEW_ROWS = 16
+_ROWS_READ_IN_PYTHON = 1000
 _PLAIN_NUMBERS, _PLAIN_TEXT = {int, float, bool, type(None)}, {str, type(None)}
 
 
@@ -165,6 +166,21 @@ class Blueprint(Learned):
             read[name] = Nominal(own, known.levels, known.declared, known.reserved)
         return read
 
+    def _read_levels(self, given: pl.Series, name: str) -> Nominal | None:
+        """Text that holds only training levels, without first finding out which it holds."""
+        known = self.template.nominal(name)
+        if given.dtype != pl.String or not known.levels:
+            return None
+        if given.len() <= _ROWS_READ_IN_PYTHON:
+            positions = self._positions(name)
+            codes: Ints = np.array([positions.get(v, UNSEEN) for v in given.to_list()], np.int32)
+            return None if (codes == UNSEEN).any() else evolve(known, codes=codes)
+        dtype = self.template.cached(("dtype", name), lambda: pl.Enum(known.levels))
+        coded = given.cast(dtype, strict=False)
+        if coded.null_count() > given.null_count():
+            return None
+        return evolve(known, codes=Nominal.from_series(coded).codes)
+
     def _positions(self, name: str) -> dict[str | None, int]:
         def make() -> dict[str | None, int]:
             levels = self.template.nominal(name).levels
@@ -177,6 +193,8 @@ class Blueprint(Learned):
         expected = self.template[name]
         if given.null_count() == given.len() or _is_all_nan(given, expected):
             return _all_missing(expected, given.len())
+        if isinstance(expected, Nominal) and (known := self._read_levels(given, name)):
+            return known
         column, dtype = read_column(given)
         if isinstance(expected, pl.Series):
             if (
