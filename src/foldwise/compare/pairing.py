@@ -1,0 +1,68 @@
+"""Whether the scores of two results can stand side by side."""
+
+from collections.abc import Sequence
+
+from foldwise.core.errors import DataError, listed, warn
+from foldwise.core.protocols import Model
+from foldwise.core.values import value_key
+from foldwise.evaluate.result import Result
+from foldwise.splits.split import same_rows
+from foldwise.workflows.workflow import Workflow
+
+Named = Sequence[tuple[str, Result]]
+
+
+def check_paired(results: Named, where: str) -> None:
+    """Refuse results that are not of one outcome, on the same splits of the same rows."""
+    (name, first), *others = results
+    splits = first.splits.sort("id")
+    for label, other in others:
+        if not splits.equals(other.splits.sort("id")):
+            problem = "were scored on different splits. Run both on one list of splits"
+        elif first.about.task.outcomes != other.about.task.outcomes:
+            outcomes = (*first.about.task.outcomes, *other.about.task.outcomes)
+            problem = f"predict different outcomes: {listed(outcomes)}"
+        elif not _same_data(first, other):
+            problem = "were scored on different data. Run both on one list of splits"
+        else:
+            continue
+        raise DataError(f"{where} needs scores that pair up, but {name} and {label} {problem}.")
+
+
+def _same_data(first: Result, second: Result) -> bool:
+    if first.source and second.source:
+        return same_rows(first.source.job.resamples.data, second.source.job.resamples.data)
+    # A result read from disk has no data, but its predictions show the outcome.
+    shown = []
+    for result in (first, second):
+        if (kept := result.part("predictions")) is None:
+            return True
+        rows = kept[[".row", *result.about.task.outcomes]].unique(".row").sort(".row")
+        shown.append(rows)
+    return shown[0].height != shown[1].height or same_rows(*shown)
+
+
+def warn_if_unlike(results: Named, where: str) -> None:
+    """A metric of one name measures something else under other weights, events or scales."""
+    sources = [(label, result.source) for label, result in results if result.source]
+    for label, source in sources[1:]:
+        name, first = sources[0]
+        events = {first.job.rows.task.event, source.job.rows.task.event} - {None}
+        unlike = {
+            "events": len(events) > 1,
+            "case weights": value_key(first.job.weights) != value_key(source.job.weights),
+            "scales (a step has undo=False)": _moves(first.workflow) != _moves(source.workflow),
+        }
+        if what := next((what for what, differs in unlike.items() if differs), None):
+            warn(
+                f"{where} sets {name} beside {label}, but they were scored with different {what}, "
+                "so their numbers may not measure the same thing."
+            )
+            return
+
+
+def _moves(model: Model) -> set[str]:
+    """The steps that leave the outcome, and so the scores, on another scale."""
+    steps = model.recipe.steps if isinstance(model, Workflow) else ()
+    own = {repr(step) for step in steps if getattr(step, "args", {}).get("undo") is False}
+    return own.union(*map(_moves, model.members()))
