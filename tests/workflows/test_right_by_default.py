@@ -200,4 +200,6 @@ def test_a_threshold_takes_the_event_that_the_metrics_name():
         vfold_cv(PIMA, v=3), grid={"threshold": [0.2, 0.8]}, metrics=sens(event="pos")
     )
     assert wf >> search == wf >> set_event("pos") >> search
+    tuner = auto_tune(wf, grid={"threshold": [0.2, 0.8]}, metrics=sens(event="pos"))
+    assert fit(tuner, PIMA).facts() == {"threshold": 0.2}
     assert (predict(wf >> search >> fit_best(), PIMA)[".pred_class"] == "pos").mean() > 0.6

@@ -65,8 +65,7 @@ class Study:
         splits = as_resamples(resamples, where)
         chosen = None if metrics is None else as_metric_set(metrics)
         modes = chosen.modes() if chosen else None
-        events = {m.options.get("event") for m in (chosen.metrics if chosen else ())} - {None}
-        event = events.pop() if len(events) == 1 else None
+        event = chosen.event() if chosen else None
         rows = open_rows(workflow, splits[0], where, seed=control.seed, modes=modes, event=event)
         return cls(workflow, rows, splits, chosen, control)
 

@@ -84,6 +84,11 @@ class MetricSet(ScoresFrames):
         """The names of the modes that all its metrics allow."""
         return frozenset.intersection(*(member.kind.modes for member in self.metrics))
 
+    def event(self) -> Any:
+        """The event that its metrics agree on, if they name one."""
+        events = {member.options.get("event") for member in self.metrics} - {None}
+        return events.pop() if len(events) == 1 else None
+
     def scorers(self, task: Task, weighted: bool = False) -> tuple[Scorer, ...]:
         """Its metrics made ready for a task. `weighted` says that the rows have case weights."""
         scorers = [scorer for m in self.metrics for scorer in m.scorers(task, weighted)]

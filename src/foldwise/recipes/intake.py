@@ -14,6 +14,7 @@ from foldwise.core.protocols import Learned, Stage
 from foldwise.core.rows import GROUP, OUTCOME, PREDICTOR, TIME, UNSELECTED, Rows
 from foldwise.core.table import Column, Table, read_column
 from foldwise.core.values import Array, Ints
+from foldwise.splits.internal import joined_groups
 
 _ROWS_GLANCED_AT = 16
 _FEW_ROWS = 16
@@ -41,7 +42,7 @@ class Roles(Stage):
         groups, time = rows.groups, rows.time
         for name, role in others.items():
             if role == GROUP:
-                groups = _joined_groups(groups, _ranks(table, name, role))
+                groups = joined_groups(groups, _ranks(table, name, role))
             elif role == TIME:
                 time = _ranks(table, name, role)
         return rows.but(table=table, roles=others, groups=groups, time=time)
@@ -82,19 +83,6 @@ def _ranks(table: Table, name: str, role: str) -> Ints:
         )
     values: Array = column.codes if isinstance(column, Nominal) else np.asarray(column)
     return np.unique(values, return_inverse=True)[1]
-
-
-def _joined_groups(known: Ints | None, more: Ints) -> Ints:
-    """Rows that share a group of either kind stay together."""
-    if known is None:
-        return more
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    offset = int(known.max(initial=0)) + 1
-    size = offset + int(more.max(initial=0)) + 1
-    links = coo_array((np.ones(len(known)), (known, offset + more)), shape=(size, size))
-    return np.asarray(connected_components(links, directed=False)[1][known])
 
 
 @frozen(eq=False)

@@ -103,7 +103,10 @@ class SelfTuning(Model):
                 f"{made.label}() cannot start from an earlier result, whose search may have seen "
                 "rows that are held out later. Give `initial` a count, or points chosen beforehand."
             )
-        return as_workflow(made)
+        tuner = as_workflow(made)
+        event = made.metrics.event() if made.metrics else None
+        needs_event = tuner.event is None and event is not None and workflow.adjustments
+        return evolve(tuner, event=event) if needs_event else tuner
 
     def search(self, rows: Rows, splits: Resamples, control: Control) -> Result:
         search = self.options.get("search") or grid_search(self.options.get("grid", 10))

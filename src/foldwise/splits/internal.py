@@ -52,7 +52,7 @@ def internal_splits(rows: Rows, scheme: Scheme) -> Resamples:
     else:
         made = _by_scheme(rows, scheme)
     # What is known of groups and time passes on, to any splits made within these.
-    groups = _joined(rows.groups, made[0].groups)
+    groups = joined_groups(rows.groups, made[0].groups)
     time = made[0].time if rows.time is None else read_only(rows.time)
     splits = [evolve(split, groups=groups, time=time) for split in made]
     if time is not None:
@@ -184,8 +184,8 @@ def _any_cuts(made: Resamples, groups: Ints) -> bool:
     return any(split.cuts(groups) for split in made if split.id != APPARENT)
 
 
-def _joined(outer: Ints | None, inner: Ints | None) -> Ints | None:
-    """The smallest groups that keep whole both the outer groups and the inner scheme's own."""
+def joined_groups(outer: Ints | None, inner: Ints | None) -> Ints | None:
+    """The smallest groups that keep whole the groups of both kinds."""
     if outer is None or inner is None:
         return inner if outer is None else read_only(outer)
     from scipy.sparse import coo_array
