@@ -109,3 +109,18 @@ def test_help_shows_names_and_defaults():
     assert "vfold_cv(data, v=10, repeats=1, strata=None" in pydoc.plain(
         pydoc.render_doc(fw.vfold_cv)
     )
+    assert "step_log(recipe, /, *terms, base=" in pydoc.plain(pydoc.render_doc(fw.step_log))
+
+
+def test_a_summary_or_a_fit_is_not_taken_for_an_argument(tuned):
+    with pytest.raises(fw.ArgumentError, match="acts on a Result, but got a DataFrame"):
+        fw.select_best(fw.collect_metrics(tuned))
+    with pytest.raises(fw.ArgumentError, match="but got a FittedWorkflow"):
+        fw.autoplot(fw.fit(LM, CARS))
+
+
+def test_a_fit_that_tuned_itself_shows_its_inner_scores():
+    grid = {"neighbors": [1, 5]}
+    fitted = fw.fit(fw.auto_tune(KNN, inside=fw.vfold_cv(v=2), grid=grid), CARS)
+    expected = fw.collect_metrics(fw.tune_grid(KNN, FOLDS, grid=grid))
+    assert fw.collect_inner(fitted, summarize=True)[expected.columns].equals(expected)

@@ -86,6 +86,9 @@ class ActsAsFrame(PrintsAsTable):
             raise AttributeError(f"A {type(self).__name__} has no attribute {name!r}.")
         return getattr(self.frame, name)
 
+    def __dir__(self) -> Iterable[str]:
+        return {*super().__dir__(), *(n for n in dir(pl.DataFrame) if not n.startswith("_"))}
+
     def __getitem__(self, key: Any) -> Any:
         return self.frame[key]
 

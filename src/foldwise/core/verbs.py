@@ -138,7 +138,15 @@ class Definition:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(cast(Any, self), function)
-        self.__signature__ = PlainSignature.of(signature_of(function))
+        self.__signature__ = signature_of(function)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return self._plain_signature
+
+    @__signature__.setter
+    def __signature__(self, signature: inspect.Signature) -> None:
+        self._plain_signature = PlainSignature.of(signature)
 
     def __get__(self, instance: object, owner: object = None) -> Self:
         # Having `__get__` is what makes `help` treat this as a function.
@@ -188,7 +196,13 @@ class _Method:
         first = next(iter(self.rest.parameters.values()), None)
         if first is None or first.kind in (first.KEYWORD_ONLY, first.VAR_KEYWORD):
             return False
-        return fits(value, first.annotation)
+        return fits(value, first.annotation) and not self.mistakes(value)
+
+    def mistakes(self, value: object) -> bool:
+        """Is this data, or something learned, that only an unchecked parameter would let in?"""
+        first = next(iter(self.rest.parameters.values()), None)
+        unchecked = first is not None and first.annotation is Any
+        return unchecked and (is_frame(value) or hasattr(type(value), "advice_when_wanted"))
 
 
 class Dispatcher(Definition):
@@ -245,6 +259,8 @@ class Dispatcher(Definition):
         for method in reversed(self._methods):
             try:
                 method.bind(args, kwargs, f"{self.__name__}()")
+                if args and method.mistakes(args[0]):
+                    raise ArgumentError(self.wrong_subject(args[0]))
                 return
             except ArgumentError as error:
                 problems.append(str(error))

@@ -14,6 +14,7 @@ from foldwise.evaluate.rescoring import pooled_scores, rescored
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.summary import held_out_scores, statistics, summarise
 from foldwise.workflows.building import CLASH_SUFFIX
+from foldwise.workflows.fitted import FittedWorkflow
 
 __all__ = [
     "collect_extracts", "collect_inner", "collect_metrics", "collect_notes", "collect_predictions",
@@ -135,7 +136,8 @@ def collect_inner(x: Result, *, summarize: bool = False) -> pl.DataFrame:
     """The inner scores of a nested result: `id` is the outer split, and `inner_id` the inner one.
 
     `summarize=True` gives each candidate's `mean`, `n` and `std_err` within each outer split. These
-    scores chose the parameters, so they flatter: report the outer ones.
+    scores chose the parameters, so they flatter: report the outer ones. Given the fit of a workflow
+    that tuned itself, it gives the scores of that one search.
 
     >>> wf = recipe("mpg ~ wt") >> nearest_neighbor(neighbors=tune())
     >>> nested = wf >> nested_cv(
@@ -145,9 +147,21 @@ def collect_inner(x: Result, *, summarize: bool = False) -> pl.DataFrame:
     ['id', 'inner_id', 'neighbors']
     """
     frame = _part(x, "inner", "Only nested_cv(), or resampling auto_tune(), has inner scores.")
-    if not summarize:
-        return frame
-    keys = ["id", ".config", ".metric", *x.about.measure_labels]
+    return _inner_summary(frame) if summarize else frame
+
+
+@collect_inner.register(FittedWorkflow)
+def _of_a_fit(x: FittedWorkflow, *, summarize: bool = False) -> pl.DataFrame:
+    if (archive := x.archive()) is None:
+        raise SpecError("This fit has no inner scores. Only one that tuned itself does.")
+    frame = archive.rename({"id": "inner_id"})
+    return _inner_summary(frame) if summarize else frame
+
+
+def _inner_summary(frame: pl.DataFrame) -> pl.DataFrame:
+    names = frame.columns
+    measure = names[names.index(".metric") : names.index(".estimate")]
+    keys = [*(name for name in ("id", ".outer_config", ".config") if name in names), *measure]
     groups = frame.with_row_index(".first").group_by(keys, maintain_order=True)
     summary = groups.agg(pl.col(".first").first(), **statistics())
     per_split = ("inner_id", ".estimate", ".fallback")

@@ -54,7 +54,7 @@ class FittedWorkflow(Wrapping):
 
     advice_when_refused = (
         "It has already learned from rows, which resampling might then hold out. "
-        "Pass the workflow as it was before fit()."
+        "To resample or fit again, pass the workflow as it was before fit()."
     )
 
     advice_when_wanted = "Get one from fit(), fit_best(), or last_fit() and extract_workflow()."
