@@ -7,11 +7,14 @@ import numpy as np
 import polars as pl
 import pytest
 import toolz
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 import foldwise
 from foldwise import *
-from foldwise.core.modes import Task
+from foldwise.core.censored import CENSORED
+from foldwise.core.clustering import CLUSTER, CLUSTERING
+from foldwise.core.density import DENSITY
+from foldwise.core.modes import Request, Task
 from foldwise.core.scoring import Truth
 from foldwise.core.supervised import CLASSIFICATION, REGRESSION
 from foldwise.metrics.define import METRICS
@@ -24,19 +27,25 @@ GROUPS = RNG.choice(["u", "v"], ROWS)
 WEIGHTS = RNG.integers(0, 4, ROWS)
 
 # As in yardstick, these take weights as importance, or depend on the order of the rows.
-WEIGHTS_ARE_NOT_COPIES = {"ccc", "rpd", "rpiq", "mase"}
+WEIGHTS_ARE_NOT_COPIES = {"ccc", "rpd", "rpiq", "mase", "silhouette_avg"}
 IN_TIME_ORDER = {"mase"}
-# The first is no measure of being right, and the second needs errors on both sides.
-NOT_BEST_WHEN_PERFECT = {"detection_prevalence", "iic"}
+# The first two are no measures of being right, and the last needs errors on both sides.
+NOT_BEST_WHEN_PERFECT = {"detection_prevalence", "sse_total", "iic"}
 
 
 @frozen(eq=False)
 class Example:
+    """`more` are further columns of the truth, and `request` is what a frame holds if not what
+    the loop asks for."""
+
     task: Task
     truth: np.ndarray
     truth_column: pl.Series
     stacked: np.ndarray
     perfect: np.ndarray
+    more: dict = field(factory=dict)
+    options: dict = field(factory=dict)
+    request: Request | None = None
 
 
 def numeric_examples():
@@ -62,10 +71,55 @@ def class_examples():
         yield evolve(example, stacked=example.stacked.argmax(axis=-1), perfect=example.truth)
 
 
+def censored_example(times):
+    time, event = RNG.integers(1, 12, ROWS).astype(float), RNG.integers(0, 2, ROWS)
+    example = Example(
+        Task(CENSORED, ("y", "event")),
+        np.column_stack([time, event]),
+        pl.Series("y", time),
+        np.round(time * RNG.uniform(0.3, 2, (CANDIDATES, ROWS))),
+        time + 0.5 - event / 2,
+        {"event": event},
+    )
+    if not times:
+        return example
+    training = pl.DataFrame({"y": time, "^y$": time, "event": event})
+    return evolve(
+        example,
+        stacked=np.exp(-np.array(times) / (1 + example.stacked[..., None])),
+        perfect=1.0 * ((time[:, None] > times) | (event[:, None] == 0)),
+        options={"eval_time": times, "training": training},
+    )
+
+
+def cluster_examples():
+    """As on a frame, where the truth holds known labels, or else the rows' places."""
+    labels = RNG.integers(0, 3, ROWS)
+    places = labels + RNG.uniform(0, 0.3, ROWS)
+    stacked = (labels + (RNG.random((CANDIDATES, ROWS)) < 0.3)) % 3
+    for truth, column in [(labels, labels), (places[:, None], places)]:
+        task = Task(CLUSTERING, ("y",))
+        yield Example(task, truth, pl.Series("y", column), stacked, labels, request=CLUSTER)
+
+
+def density_examples():
+    x = RNG.normal(size=ROWS)
+    stacked = -RNG.exponential(size=(CANDIDATES, ROWS))
+    yield Example(Task(DENSITY, ()), x, pl.Series("y", x), stacked, np.zeros(ROWS))
+
+
+LABELLED, PLACED = cluster_examples()
 EXAMPLES = {
     "numeric": list(numeric_examples()),
     "class": list(class_examples()),
     "prob": list(probability_examples()),
+    "survival time": [censored_example(None)],
+    "survival probability": [censored_example([6])],
+    "survival curve": [censored_example([3, 6, 9])],
+    "cluster": [LABELLED],
+    "cluster position": [PLACED],
+    "cluster distance": [PLACED],
+    "density": list(density_examples()),
 }
 
 
@@ -78,28 +132,39 @@ class Case:
         return self.metric.scorers(self.example.task, weighted)[0]
 
     def scores(self, stacked, weights=None):
-        truth = Truth(self.example.truth, self.example.task, weights, None, None)
-        return self.scorer(weights is not None).score(truth, stacked)
+        return self.scorer(weights is not None).score(self.truth(weights), stacked)
+
+    def truth(self, weights=None):
+        example = self.example
+        return Truth(example.truth, example.task, weights, None, lambda: example.truth)
+
+    def named(self, first="y"):
+        return [first, *self.example.more] if self.example.more else first
 
     def predictions(self):
         example = self.example
-        return pl.DataFrame(example.task.columns(self.scorer().request, example.stacked[0]))
+        request = example.request or self.scorer().request
+        return pl.DataFrame(example.task.columns(request, example.stacked[0]))
 
     def frame(self):
         return self.predictions().with_columns(
-            self.example.truth_column, g=pl.Series(GROUPS), w=pl.Series(WEIGHTS)
+            self.example.truth_column,
+            g=pl.Series(GROUPS),
+            w=pl.Series(WEIGHTS),
+            **self.example.more,
         )
 
     def value(self, frame, **options):
-        return self.metric(frame, "y", **options)[".estimate"].item()
+        return self.metric(frame, self.named(), **options)[".estimate"].item()
 
 
-def configured(metric, task):
+def configured(metric, example):
+    metric, task = metric(**example.options), example.task
     return metric if task.event is None else metric(event=task.levels[task.event])
 
 
 CASES = {
-    f"{name}-{len(example.task.levels)}": Case(configured(metric, example.task), example)
+    f"{name}-{len(example.task.levels)}": Case(configured(metric, example), example)
     for name, metric in METRICS.items()
     for example in EXAMPLES.get(metric.kind.name, ())
 }
@@ -123,7 +188,9 @@ def test_frame_vector_and_scorer_agree(case, weights):
 
     assert np.isfinite(expected)
     assert case.value(frame, **named) == expected
-    assert case.metric.vec(frame["y"], case.predictions(), case_weights=weights) == expected
+    assert (
+        case.metric.vec(frame[case.named()], case.predictions(), case_weights=weights) == expected
+    )
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS * 0.7], ids=["plain", "weighted"])
@@ -167,16 +234,17 @@ def test_the_order_of_rows_and_columns_is_irrelevant(case):
 
 def test_pandas_and_every_spelling_give_the_same(case):
     frame, metric, names = case.frame(), case.metric, case.predictions().columns
-    expected = metric(frame, "y", *names)
+    expected = metric(frame, case.named(), *names)
 
-    assert expected.columns == [".metric", ".estimator", ".estimate"]
+    labels = case.scorer().measure.labels
+    assert expected.columns == [".metric", ".estimator", *labels, ".estimate"]
     for result in [
-        frame >> metric("y", *names),
-        toolz.pipe(frame, metric("y", names)),
-        metric(data=frame, truth="y", estimate=names),
-        frame.lazy() >> metric(truth="y"),
-        frame.to_pandas() >> metric("y"),
-        metric_set(metric)(frame, "y", *names),
+        frame >> metric(case.named(), *names),
+        toolz.pipe(frame, metric(case.named(), names)),
+        metric(data=frame, truth=case.named(), estimate=names),
+        frame.lazy() >> metric(truth=case.named()),
+        frame.to_pandas() >> metric(case.named()),
+        metric_set(metric)(frame, case.named(), *names),
     ]:
         assert result.equals(expected)
 
@@ -184,7 +252,7 @@ def test_pandas_and_every_spelling_give_the_same(case):
 def test_groups_are_scored_as_if_alone(case):
     frame = case.frame()
 
-    result = case.metric(frame, "y", by="g", case_weights="w")
+    result = case.metric(frame, case.named(), by="g", case_weights="w")
 
     assert result["g"].to_list() == ["u", "v"]
     alone = [case.value(frame.filter(g=g), case_weights="w") for g in "uv"]
@@ -195,16 +263,18 @@ def test_names_that_look_like_patterns_are_literal(case):
     frame = case.frame()
     odd = frame.rename({"y": "^y$", "g": "^g$", "w": "*"})
 
-    result = case.metric(odd, "^y$", by="^g$", case_weights="*")
+    result = case.metric(odd, case.named("^y$"), by="^g$", case_weights="*")
 
-    assert result.rows() == case.metric(frame, "y", by="g", case_weights="w").rows()
+    assert result.rows() == case.metric(frame, case.named(), by="g", case_weights="w").rows()
 
 
 def test_rows_without_a_truth_are_left_out(case):
     frame = case.frame()
     gappy = frame.with_columns(frame["y"].clone().scatter([0, 1], None))
 
-    assert case.metric(gappy, "y", by="g").equals(case.metric(frame[2:], "y", by="g"))
+    assert case.metric(gappy, case.named(), by="g").equals(
+        case.metric(frame[2:], case.named(), by="g")
+    )
     assert case.value(gappy.to_pandas()) == case.value(frame[2:])
 
 
@@ -212,11 +282,10 @@ def test_metrics_and_scorers_are_values(case):
     metric, stacked = case.metric, case.example.stacked
     copy = pickle.loads(pickle.dumps(metric))
     scorer = pickle.loads(pickle.dumps(case.scorer()))
-    truth = Truth(case.example.truth, case.example.task, None, None, None)
 
     assert copy == metric and hash(copy) == hash(metric)
-    assert pickle.loads(pickle.dumps(metric("y"))) == metric("y")
-    assert scorer.score(truth, stacked).tolist() == case.scores(stacked).tolist()
+    assert pickle.loads(pickle.dumps(metric(case.named()))) == metric(case.named())
+    assert scorer.score(case.truth(), stacked).tolist() == case.scores(stacked).tolist()
     with pytest.raises(AttributeError):
         metric.formula = None
 
@@ -245,5 +314,5 @@ def test_public_metrics_have_a_twin_and_an_example():
     for name in set(METRICS) & set(foldwise.__all__):
         metric = getattr(foldwise, name)
         assert ">>>" in metric.__doc__
-        if metric.kind.name in EXAMPLES:
-            assert getattr(foldwise, f"{name}_vec") == metric.vec
+        assert metric.kind.name in EXAMPLES
+        assert getattr(foldwise, f"{name}_vec") == metric.vec

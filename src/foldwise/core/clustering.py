@@ -38,7 +38,7 @@ def _cluster_columns(codes: Array, task: Task, options: Args) -> list[pl.Series]
 
 def _cluster_array(frame: pl.DataFrame, task: Task, options: Args) -> Array:
     check_columns(frame.columns, [_LABEL], "This metric")
-    return frame[_LABEL].str.strip_prefix(_PREFIX).cast(pl.Int64).to_numpy() - 1
+    return (frame[_LABEL].str.strip_prefix(_PREFIX).cast(pl.Int64) - 1).to_numpy()
 
 
 def _distance_columns(values: Array, task: Task, options: Args) -> list[pl.Series]:

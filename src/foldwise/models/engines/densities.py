@@ -49,6 +49,12 @@ def _shape(name: str) -> Any:
     return family(*args, loc=-mean / deviation, scale=1 / deviation)
 
 
+def _log_density(shape: str, scores: Floats) -> Floats:
+    if shape == "gaussian":  # The default, for which scipy's checks would be most of the cost.
+        return np.asarray((scores**2 + np.log(2 * np.pi)) / -2)
+    return np.asarray(_shape(shape).logpdf(scores))
+
+
 @frozen(eq=False)
 class _Bumps:
     """One shape, with the standard deviation `width`, at each of `centres`, with their `masses`."""
@@ -62,11 +68,12 @@ class _Bumps:
         return (x[:, None] - self.centres) / self.width
 
     def log_density(self, x: Floats) -> Floats:
-        from scipy.special import logsumexp
-
         def of_run(run: slice) -> Floats:
-            logs = _shape(self.shape).logpdf(self._scores(x[run]))
-            return np.asarray(logsumexp(logs, axis=1, b=self.masses / self.width))
+            logs = _log_density(self.shape, self._scores(x[run]))
+            # Far from every bump the densities underflow, but not their ratios to the largest.
+            top = logs.max(axis=1, initial=np.finfo(float).min)
+            sums = (np.exp(logs - top[:, None]) * self.masses).sum(axis=1)
+            return np.asarray(np.log(sums / self.width) + top)
 
         return in_runs(of_run, len(x), len(self.centres))
 

@@ -1,0 +1,131 @@
+"""Boosting of Cox's partial likelihood, by scikit-survival."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen
+
+from foldwise.core.censored import CENSORED
+from foldwise.core.errors import DataError, SpecError, listed
+from foldwise.core.table import Table
+from foldwise.core.values import Array, Floats
+from foldwise.models.boosting import boost_tree
+from foldwise.models.engine import Design, EngineFit, Settings
+from foldwise.models.engines.common import (
+    capped_mtry,
+    translated,
+)
+from foldwise.models.engines.cutting import rows32
+from foldwise.models.engines.hazards import ProportionalFit
+from foldwise.models.engines.partial_likelihood import PartialLikelihood
+from foldwise.models.engines.rounds import (
+    Booster,
+    Run,
+    boosted,
+    check_boosting,
+    smallest_leaf,
+    stopping_rows,
+)
+from foldwise.models.engines.scikit_survival import built, check_arguments, first_trees, inputs
+from foldwise.models.engines.tree import TREE_NEEDS
+
+_BOOSTER = "GradientBoostingSurvivalAnalysis"
+_SAME = {
+    "max_depth": "tree_depth",
+    "learning_rate": "learn_rate",
+    "min_impurity_decrease": "loss_reduction",
+    "subsample": "sample_size",
+}
+_BOOSTER_TWINS = _SAME | {
+    "n_estimators": "trees",
+    "max_features": "mtry",
+    "min_samples_leaf": "min_n",
+    "n_iter_no_change": "stop_iter",
+    "validation_fraction": "stop_iter",
+}
+
+
+@frozen(eq=False)
+class _CoxBooster(Booster):
+    model: Any
+
+    def staged(self, x: Table, rounds: Sequence[int]) -> Iterator[Array]:
+        _refuse_missing(x)
+        matrix, scores = rows32(x), np.zeros(x.height)
+        for count, tree in enumerate(self.model.estimators_[: rounds[-1], 0], 1):
+            scores = scores + self.model.learning_rate * tree.tree_.predict(matrix)[:, 0]
+            if count in rounds:
+                yield scores
+
+    def cut(self, rounds: int) -> Any:
+        return first_trees(self.model, rounds)
+
+    def gains(self, rounds: int) -> Array:
+        trees = self.model.estimators_[:rounds, 0]
+        return np.asarray(sum(tree.tree_.compute_feature_importances(False) for tree in trees))
+
+
+class _Watcher:
+    """Scores the rows set aside after each round, and says when to stop."""
+
+    def __init__(self, held: Design, factors: Floats, patience: int) -> None:
+        _refuse_missing(held.x)
+        self.likelihood, self.patience = PartialLikelihood.of(held, "breslow"), patience
+        self.matrix = (rows32(held.x) * factors).astype(np.float32)
+        self.scores = np.zeros((1, held.x.height))
+        self.losses: list[float] = []
+
+    def __call__(self, round: int, model: Any, state: object) -> bool:
+        self.scores += model.learning_rate * model.estimators_[round, 0].predict(self.matrix)
+        self.losses.append(self.likelihood.at(self.scores).loss)
+        return round - int(np.argmin(self.losses)) >= self.patience
+
+
+def _refuse_missing(x: Table) -> None:
+    """`Needs` say so too, but they are another engine's while the mode is left to be inferred."""
+    if gappy := [name for name in x.names if x.missing(name).any()]:
+        raise DataError(
+            f"Boosting for censored times cannot take the missing values in {listed(gappy)}. "
+            "Impute them, as with step_impute_median() or step_impute_mode()."
+        )
+
+
+def _train(design: Design, settings: Settings, rounds: int) -> Run:
+    _refuse_missing(design.x)
+    if design.weights is not None:
+        raise SpecError(
+            "Boosting for censored times cannot take case weights. Choose another model, or weigh "
+            "only the metrics with add_case_weights(..., fit=False)."
+        )
+    data, outcome = inputs(design, settings)
+    params = translated(settings, _SAME) | {
+        "n_estimators": rounds,
+        "max_features": capped_mtry(design, settings),
+        "min_samples_leaf": smallest_leaf(design, settings),
+    }
+    held = stopping_rows(design, settings)
+    watcher = _Watcher(held, data.factors, settings["stop_iter"]) if held else None
+    model = built(_BOOSTER, design, settings, **params).fit(data.matrix, outcome, monitor=watcher)
+    for tree in model.estimators_[:, 0]:
+        data.restore(tree)
+    return Run(_CoxBooster(model), np.array(watcher.losses) if watcher else None)
+
+
+def _check_booster(settings: Settings) -> None:
+    check_arguments(_BOOSTER, _BOOSTER_TWINS, settings)
+    check_boosting(settings)
+
+
+@boost_tree.engine(
+    "sksurv",
+    [CENSORED.name],
+    evolve(TREE_NEEDS, missing=False, weights=False),
+    shares=("trees",),
+    check=_check_booster,
+    extra="survival",
+    steps_in=True,
+)
+def fit_survival_boosting(design: Design, candidates: Sequence[Settings]) -> Iterator[EngineFit]:
+    for fit in boosted(design, candidates, _train, usual_trees=100):
+        yield ProportionalFit.of(fit, design, "breslow")
