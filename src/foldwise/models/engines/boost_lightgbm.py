@@ -134,7 +134,9 @@ def _train(design: Design, settings: Settings, rounds: int) -> Run:
     data, held = _dataset(design, params), stopping_rows(design, settings)
     plain = params["objective"] if _CHANGE_THE_LINK.isdisjoint(_own(settings)) else None
     if not held:
-        return Run(_LightGBM(lightgbm.train(params, data, rounds), plain))
+        # Letting go of the rows means printing and parsing the model, which a candidate is spared.
+        model = lightgbm.train(params, data, rounds, keep_training_booster=bool(settings.tuned))
+        return Run(_LightGBM(model, plain))
     history: dict[str, dict[str, list[float]]] = {}
     callbacks = [
         lightgbm.record_evaluation(history),
