@@ -135,6 +135,8 @@ def _from_objects(values: list[Any], name: str) -> pl.Series:
             f"Column {name!r} mixes text with other values, such as {listed(examples.values())}. "
             "Convert it to numbers or to text."
         )
+    if kinds == {np.ndarray}:  # How pandas holds a column of lists.
+        values = [None if value is None else value.tolist() for value in values]
     return pl.Series(name, values, strict=False)
 
 

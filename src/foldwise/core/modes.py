@@ -139,6 +139,11 @@ class Task:
 def infer_mode(outcomes: Table, allowed: frozenset[str], where: str) -> Mode:
     """The one mode, of those that the model and the metrics allow, that the outcome can have."""
     modes = [mode for mode in MODES.values() if mode.name in allowed]
+    if not modes:
+        raise SpecError(
+            f"{where} got a model that no mode is left for: a bag or a stack, say, of models whose "
+            "mode it does not support, or members of different modes."
+        )
     suited = [mode for mode in modes if mode.suits(outcomes)]
     if len(suited) == 1:
         return suited[0]

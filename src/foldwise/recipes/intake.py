@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from attrs import evolve, field, frozen
 
+from foldwise.core.encoding import as_nominal
 from foldwise.core.errors import DataError, counted, listed, warn
 from foldwise.core.frames import check_columns
 from foldwise.core.nominal import MISSING, UNSEEN, Nominal
@@ -183,7 +184,7 @@ class Blueprint(Learned):
             return _all_missing(expected, given.len())
         if isinstance(expected, Nominal) and (known := self._read_levels(given, name)):
             return known
-        column, dtype = read_column(given)
+        column, _ = read_column(given)
         if isinstance(expected, pl.Series):
             if (
                 isinstance(column, pl.Series)
@@ -193,10 +194,8 @@ class Blueprint(Learned):
         elif isinstance(expected, Nominal):
             if isinstance(column, Nominal):
                 return column
-            if dtype is not None and set(given.cast(pl.String).drop_nulls()) <= set(
-                expected.levels
-            ):
-                return Nominal.from_series(given.cast(pl.String))
+            if isinstance(column, np.ndarray) and (codes := _as_levels(given, expected)):
+                return codes
         elif isinstance(column, np.ndarray):
             floats = name not in self.template.dtypes
             return column.astype(np.float64, copy=False) if floats else column
@@ -224,6 +223,12 @@ class Blueprint(Learned):
 def _is_all_nan(given: pl.Series, expected: Column) -> bool:
     """pandas reads an empty column of any kind as floats."""
     return not isinstance(expected, np.ndarray) and given.dtype.is_float() and given.is_nan().all()
+
+
+def _as_levels(given: pl.Series, expected: Nominal) -> Nominal | None:
+    """Known levels that a file, or a gap in it, has turned into numbers or booleans."""
+    codes = as_nominal(Table.from_frame(given.alias("x").to_frame()), "x")
+    return codes if set(codes.present()) <= set(expected.levels) else None
 
 
 def _all_missing(expected: Column, height: int) -> Column:

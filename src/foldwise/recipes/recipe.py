@@ -1,13 +1,13 @@
 """Recipes: which columns play which role, and the steps that prepare them."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import polars as pl
 from attrs import evolve, field, frozen
 
 from foldwise.core.display import call_text
-from foldwise.core.errors import ArgumentError, DataError
+from foldwise.core.errors import ArgumentError, DataError, SpecError
 from foldwise.core.frames import FrameLike, as_frame, check_columns
 from foldwise.core.generics import tidy
 from foldwise.core.protocols import Stage
@@ -59,6 +59,12 @@ class Recipe(Spec):
     def mentioned(self) -> list[str]:
         """The columns that the right side of the formula names."""
         return self.formula.names() if self.formula else []
+
+    def __rrshift__(self, left: object) -> NoReturn:
+        raise SpecError(
+            f"A recipe starts a chain, so it cannot follow a {type(left).__name__}. "
+            'Write recipe("y ~ .") >> steps >> model >> fit(data).'
+        )
 
     def with_steps(self, *steps: StepLike) -> "Recipe":
         joined = tuple(step.at(i) for i, step in enumerate((*self.steps, *steps), 1))

@@ -207,7 +207,10 @@ def _options(space: Space, grid: Mapping[str, Any]) -> Options:
 
 
 def _rows(space: Space, rows: Sequence[Mapping[str, Any]]) -> list[Args]:
-    _check_names(space, {name: None for row in rows for name in row if not name.startswith(".")})
+    names = {name: None for row in rows for name in row}
+    # The rows of show_best() serve as a grid.
+    summary = ("mean", "n", "std_err") if ".config" in names else ()
+    _check_names(space, {n: None for n in names if not n.startswith(".") and n not in summary})
     _refuse_absent(
         [p.name for p in space.parameters if any(p.name not in r and p.is_active(r) for r in rows)]
     )
