@@ -1,4 +1,6 @@
+import importlib
 import pickle
+import pkgutil
 import subprocess
 import sys
 
@@ -8,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import foldwise
 from foldwise import *
 from foldwise.core.frames import as_frame
 from foldwise.core.table import Table
@@ -111,3 +114,16 @@ def test_importing_defers_the_heavy_libraries():
     heavy = {"sklearn", "scipy", "pandas", "joblib", "tqdm", "xgboost", "lightgbm", "plotnine"}
     assert "foldwise" in loaded.stdout
     assert not heavy & set(loaded.stdout.split())
+
+
+def test_importing_registers_every_module_and_exports_every_public_name():
+    code = "import sys, foldwise; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    modules = {found.name for found in pkgutil.walk_packages(foldwise.__path__, "foldwise.")}
+    assert modules - set(loaded.stdout.split()) == {"foldwise.extend", "foldwise.interop._sklearn"}
+    for module in map(importlib.import_module, modules - {"foldwise.datasets"}):
+        for name in getattr(module, "__all__", ()):
+            assert name in foldwise.__all__
+            assert getattr(foldwise, name) is getattr(module, name)
