@@ -104,6 +104,29 @@ def test_nested_resampling(problem):
     assert predict(fit_best(nested), problem.data).columns == [problem.column]
 
 
+def test_a_benchmark_scores_as_resampling_does(problem):
+    closed = problem.closed()
+
+    results = benchmark({"own": closed}, {"task": problem.folds}, metrics=problem.metrics)
+
+    alone = fit_resamples(closed, problem.folds, metrics=problem.metrics)
+    assert results.filter(wflow_id="own")[".estimate"].equals(alone[".estimate"])
+    assert ("baseline" in results["wflow_id"]) == (problem.column == ".pred_time")
+
+
+def test_a_benchmark_of_bare_models_takes_outcomes_and_times():
+    folds, outcomes = vfold_cv(datasets.rats(), v=2), {"rats": ["time", "status"]}
+
+    results = benchmark(
+        {"forest": rand_forest(trees=3)}, {"rats": folds}, outcomes=outcomes, eval_time=[80, 90]
+    )
+
+    summary = collect_metrics(results)
+    assert summary["wflow_id"].to_list() == ["forest", "forest", "baseline", "baseline"]
+    assert summary[".eval_time"].to_list() == [80, 90, 80, 90]
+    assert summary["mean"].is_between(0, 0.25).all()
+
+
 def test_a_stored_run_resumes(problem, tmp_path):
     assert problem.tuned(store=tmp_path) == problem.tuned(store=tmp_path) == problem.tuned()
 

@@ -10,7 +10,7 @@ from attrs import frozen
 
 from foldwise.core.checks import Proportion, checked
 from foldwise.core.density import DENSITY
-from foldwise.core.errors import DataError, SpecError, listed
+from foldwise.core.errors import DataError, SpecError
 from foldwise.core.modes import Request
 from foldwise.core.protocols import Needs, Predictor
 from foldwise.core.rows import Rows
@@ -122,6 +122,10 @@ class Distribution(EngineFit):
     def answers(self, type: str) -> bool:
         return type in DENSITY.types
 
+    def check_new(self, new: Rows) -> None:
+        """A step may leave the training rows alone and yet change others, as imputing does."""
+        _check_as_given(new, self.term)
+
     def predict(self, x: Table, request: Request) -> Array:
         values = x.numbers(self.term)
         if request.type == "cdf":
@@ -193,18 +197,20 @@ def _only_column(design: Design) -> str:
     if len(names) != 1 or design.x.kind(names[0]) != "numeric":
         got = ", ".join(f"{name!r} ({design.x.kind(name)})" for name in names[:8]) or "none"
         raise DataError(f'A density is of one numeric column, as in "~ x", but it got {got}.')
-    if names[0] not in rows.source.columns or not _is_as_given(rows, names[0]):
-        raise SpecError(
-            f"The recipe makes or changes {listed(names)}, so its density would not be that of the "
-            "data, and losses could not be compared. Leave that step out: a density needs no "
-            "scaling. For the density on another scale, transform the data itself."
-        )
+    _check_as_given(rows, names[0])
     return names[0]
 
 
-def _is_as_given(rows: Rows, name: str) -> bool:
-    given = rows.original(name, "A density").cast(pl.Float64, strict=False).to_numpy()
-    return np.array_equal(given, rows.table.numbers(name))
+def _check_as_given(rows: Rows, name: str) -> None:
+    if name in rows.source.columns:
+        given = rows.original(name, "A density").cast(pl.Float64, strict=False).to_numpy()
+        if np.array_equal(given, rows.table.numbers(name)):
+            return
+    raise SpecError(
+        f"The recipe makes or changes {name!r}, so its density would not be that of the data, and "
+        "losses could not be compared. Leave that step out: a density needs no scaling. For the "
+        "density on another scale, transform the data itself."
+    )
 
 
 def _histogram(sample: _Sample, settings: Settings) -> Distribution:
