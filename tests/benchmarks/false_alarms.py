@@ -46,5 +46,5 @@ if __name__ == "__main__":
         print(name, *(f"\n  {check}: {text}" for check, text in findings[:, [0, 3]].iter_rows()))
     runs = int(sys.argv[1]) if sys.argv[1:] else 100
     for kind in KINDS:
-        checks = [set(simulated(kind, seed)["check"]) for seed in range(runs)]
+        checks = [set(simulated(kind, seed)["check"]) for seed in range(1000, 1000 + runs)]
         print(f"{kind}: {sum(map(bool, checks))} of {runs}", Counter(c for s in checks for c in s))

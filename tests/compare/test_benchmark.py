@@ -99,6 +99,24 @@ def test_bare_models_and_steps_take_each_tasks_outcome():
     assert predict(fit_best(results, task="wine"), datasets.wine()).height == 178
 
 
+@pytest.mark.parametrize(
+    ("data", "outcome", "formula", "model"),
+    [
+        (datasets.rats(), ("time", "status"), "Surv(time, status) ~ .", proportional_hazards()),
+        (datasets.wine().drop("type"), None, "~ .", k_means(num_clusters=3)),
+        (datasets.precip(), None, "~ .", density_kernel()),
+    ],
+)
+def test_other_modes(data, outcome, formula, model):
+    folds = vfold_cv(data, v=3)
+    results = benchmark({"m": model}, {"t": folds}, outcomes={"t": outcome}, workers=1)
+    alone = fit_resamples(workflow(formula, model), folds, workers=1)
+    assert results.filter(wflow_id="m")[SCORES].equals(alone[SCORES])
+    assert ("baseline" in results["wflow_id"]) == (
+        alone.about.task.mode.name in null_model().modes()
+    )
+
+
 def test_the_baseline_is_on_the_workflows_scale():
     logged = recipe("mpg ~ wt") >> step_log("mpg", undo=False)
     results = benchmark({"lm": logged >> linear_reg()}, {"cars": FOLDS}, metrics=mae)

@@ -83,6 +83,15 @@ def test_copies_are_found_also_behind_a_row_number():
     assert found(NEAREST, pl.concat([LINE.with_row_index("g")] * 2), group_vfold_cv("g", v=5)) == []
 
 
+@pytest.mark.parametrize(
+    ("name", "outcome"), [("german_credit", "credit_risk"), ("breast_cancer", "class")]
+)
+def test_copies_are_found_among_discrete_rows(name, outcome):
+    data = getattr(datasets, name)()
+    wf = recipe(outcome=outcome) >> decision_tree(tree_depth=2)
+    assert found(wf, pl.concat([data, data.gather_every(20)])) == [("duplicate rows", None)]
+
+
 def test_rows_on_both_sides_are_found():
     assert ("rows on both sides", None) in found(LM, LINE, apparent())
 

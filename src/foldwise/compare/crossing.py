@@ -152,8 +152,8 @@ def shared_rows(copies: Ints, splits: Sequence[Split]) -> Iterator[Finding]:
             "duplicate rows",
             None,
             share,
-            f"{counted(len(rows), 'row')} are held out while an exact copy is trained on, such as "
-            f"rows {example[0]} and {example[1]}.",
+            f"An exact copy is trained on for at least {counted(len(rows), 'held-out row')}, "
+            f"such as rows {example[0]} and {example[1]}.",
             "Drop copies before splitting, with data.unique(), or keep them together with "
             "group_vfold_cv(). Up-sample with a step, never before splitting.",
         )

@@ -17,6 +17,7 @@ Design = Literal["subsamples", "holdout", "leave-one-out", "bootstrap"]
 _KNOWN: dict[str, Design] = {
     "vfold_cv": "subsamples",
     "group_vfold_cv": "subsamples",
+    "custom_cv": "subsamples",
     "mc_cv": "subsamples",
     "group_mc_cv": "subsamples",
     "loo_cv": "leave-one-out",

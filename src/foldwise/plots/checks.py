@@ -36,7 +36,7 @@ def _work(x: pl.DataFrame) -> Any:
 def _findings(x: pl.DataFrame) -> Any:
     p9 = plotnine()
     subjects = pl.col("subject").fill_null("").str.join(", ")
-    found = x.group_by("check", maintain_order=True).agg(subjects, findings=pl.len())
+    found = x.group_by("check", maintain_order=True).agg(subjects, findings=pl.len().cast(int))
     if found.is_empty():
         found = pl.DataFrame({"check": "no findings", "subject": "", "findings": 0})
     plot = chart(x=found["check"].alias(""), y=found["findings"], label=found["subject"])

@@ -44,7 +44,7 @@ def ranges(
     height = 0.7 + -(-panels // across) * (0.7 + 0.24 * labels.n_unique())
     return (
         plot
-        + p9.geom_errorbarh(height=0, na_rm=True, **ink_unless(color))
+        + p9.geom_segment(p9.aes(x="xmin", xend="xmax", yend="y"), na_rm=True, **ink_unless(color))
         + p9.geom_point(size=2, na_rm=True, **ink_unless(color))
         + p9.scale_y_discrete(limits=lambda names: names[::-1])
         + p9.theme(figure_size=(7, min(max(height, 2.2), 20)), panel_spacing_x=0.04)
