@@ -125,6 +125,14 @@ def test_steps_that_change_the_column_are_refused(steps):
         fit_resamples(recipe("~ precip") >> steps >> density_kernel(), vfold_cv(RAIN, v=2))
 
 
+def test_a_step_that_changes_only_held_out_values_is_refused():
+    gappy = RAIN.with_columns(pl.when(pl.int_range(pl.len()) < 68).then("precip"))
+    wf = recipe("~ precip") >> step_impute_mean("precip") >> density_kernel()
+
+    with pytest.raises(SpecError, match="makes or changes"):
+        fit_resamples(wf, make_splits(gappy, list(range(60))))
+
+
 def test_other_mistakes_are_refused():
     with pytest.raises(DataError, match="one numeric column"):
         fit(density_kernel(), "~ .", datasets.mtcars())

@@ -40,7 +40,7 @@ def warn_of_new_levels(found: Mapping[str, Sequence[str]]) -> None:
     if news := [f"{name!r} ({listed(levels, 4)})" for name, levels in found.items() if levels]:
         warn(
             "New levels, never seen in training, were encoded as the training frequencies: "
-            f"{', '.join(news)}. step_other() or step_novel() gives them a level of their own."
+            f"{', '.join(news)}. step_other() pools rare and new levels instead."
         )
 
 

@@ -129,6 +129,9 @@ class EngineFit(ABC):
     @abstractmethod
     def predict(self, x: Table, request: Request) -> Array: ...
 
+    def check_new(self, new: Rows) -> None:  # noqa: B027
+        """Refuse rows for which its predictions would mislead."""
+
     def classify(self, x: Table) -> Ints:
         """The predicted classes: the likeliest, and of equals the first."""
         probabilities = x.cached(self, lambda: self.predict(x, PROB), slot="probabilities")

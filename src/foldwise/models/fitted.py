@@ -37,6 +37,7 @@ class FittedModel(Predictor):
     def predict(self, new: Rows, request: Request) -> Array:
         if not self.fit.answers(request.type):
             raise SpecError(f"{self.spec!r} gives no predictions of type {request.type!r}.")
+        self.fit.check_new(new)
         x = predictor_table(new)
         if x.names != self.names:
             x = x.cached(self.names, lambda: new.table.select(self.names))
