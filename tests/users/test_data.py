@@ -126,3 +126,9 @@ def test_extract_recipe_has_the_steps_outside_and_inside_a_tuner():
     np.testing.assert_allclose(fw.bake(prepped, CARS)["wt"], (wt - wt.mean()) / wt.std())
     assert fw.tidy(prepped, number=2)["value"][0] == pytest.approx(wt.std())
     assert prepped.recipe == outer >> fw.step_scale("wt")
+
+
+def test_rows_may_be_weighed_by_the_outcome():
+    own = fw.fit(LM >> fw.add_case_weights("mpg"), CARS)
+    copied = fw.fit(LM >> fw.add_case_weights("w"), CARS.with_columns(w="mpg"))
+    assert fw.tidy(own).equals(fw.tidy(copied))

@@ -124,3 +124,18 @@ def test_a_fit_that_tuned_itself_shows_its_inner_scores():
     fitted = fw.fit(fw.auto_tune(KNN, inside=fw.vfold_cv(v=2), grid=grid), CARS)
     expected = fw.collect_metrics(fw.tune_grid(KNN, FOLDS, grid=grid))
     assert fw.collect_inner(fitted, summarize=True)[expected.columns].equals(expected)
+
+
+def test_augment_of_last_fit_serves_a_mode_whose_predictions_have_no_average():
+    wf, split = fw.workflow("~ wt + hp", fw.k_means(num_clusters=2)), fw.initial_split(CARS)
+    by_hand = fw.augment(fw.fit(wf, split), fw.testing(split))
+    assert fw.augment(fw.last_fit(wf, split))[by_hand.columns].equals(by_hand)
+    with pytest.raises(fw.SpecError, match="no average"):
+        fw.augment(fw.fit_resamples(wf, FOLDS))
+
+
+def test_the_best_predictions_are_found_when_early_stopping_has_changed_trees():
+    wf = fw.workflow("mpg ~ wt", fw.boost_tree(trees=fw.tune(), min_n=2, stop_iter=1))
+    tuned = fw.tune_grid(wf, FOLDS, grid={"trees": [2, 200]}, save_pred=True, workers=1)
+    best = fw.collect_predictions(tuned, parameters=fw.select_best(tuned))
+    assert best.equals(fw.collect_predictions(tuned, parameters={"trees": 200}))

@@ -91,7 +91,8 @@ class Nominal:
             raise DataError(
                 f"{where} would treat {name!r} as {len(self.levels)} categories, but it holds "
                 f"numbers that were read as text, such as {self.misread!r}. Read the file with "
-                "`null_values=` or `decimal_comma=True`, or cast the column to pl.Float64. "
+                "`null_values=` or `decimal_comma=True` (in pandas, `na_values=` or `decimal=`), "
+                "or cast the column to pl.Float64. "
                 "If these are categories, cast it to pl.Enum or pl.Categorical."
             )
 

@@ -20,12 +20,15 @@ def held_out_predictions(result: Result, predictions: pl.DataFrame) -> pl.DataFr
 
 def averaged(result: Result, predictions: pl.DataFrame) -> pl.DataFrame:
     task, requests = result.about.task, result.about.requests
-    if task.mode not in (REGRESSION, CLASSIFICATION):
-        raise SpecError(f"In {task.mode.name}, the predictions of several fits have no average.")
     kept = held_out_predictions(result, predictions)
     rows, configs = kept[".row"].to_numpy(), kept[".config"].rank("dense").to_numpy()
     cells = rows * (int(configs.max(initial=0)) + 1) + configs
     _, first, group = np.unique(cells, return_index=True, return_inverse=True)
+    described = [c for c in kept[positions(first)].get_columns()[1:] if c.name != ".fallback"]
+    if len(first) == kept.height and (task.mode.pools or len(result.about.ids) == 1):
+        return frame_of(described)
+    if task.mode not in (REGRESSION, CLASSIFICATION):
+        raise SpecError(f"In {task.mode.name}, the predictions of several fits have no average.")
     arrays = {request: task.array(request, kept) for request in requests}
     means: dict[object, Array] = {r: _means(a, group) for r, a in arrays.items() if r != CLASS}
     if CLASS in arrays:
@@ -33,8 +36,7 @@ def averaged(result: Result, predictions: pl.DataFrame) -> pl.DataFrame:
         votes = np.eye(len(task.levels))[arrays[CLASS]]
         means[CLASS] = (means[PROB] if likeliest else _means(votes, group)).argmax(axis=1)
     new = {c.name: c for request in requests for c in task.columns(request, means[request])}
-    described = kept[positions(first)].get_columns()[1:]
-    return frame_of(new.get(c.name, c) for c in described if c.name != ".fallback")
+    return frame_of(new.get(column.name, column) for column in described)
 
 
 def _means(values: Array, group: Ints) -> Floats:

@@ -1,11 +1,13 @@
 """`collect_*`: the frames behind a result."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import polars as pl
 
 from foldwise.core.errors import ArgumentError, SpecError, listed
 from foldwise.core.frames import FrameLike, as_frame, check_columns, series_of
+from foldwise.core.protocols import STOPPED_ROUND
 from foldwise.core.values import snapshot
 from foldwise.core.verbs import verb
 from foldwise.evaluate.assemble import beside
@@ -23,6 +25,8 @@ __all__ = [
 
 # The scheme of `last_fit`, whose one split needs no summary.
 LAST_FIT = "last_fit"
+
+Parameters = FrameLike | Mapping[str, Any]
 
 
 @verb(Result)
@@ -66,7 +70,7 @@ def _part(result: Result, name: str, advice: str) -> pl.DataFrame:
 
 @verb(Result)
 def collect_predictions(
-    x: Result, summarize: bool = False, parameters: FrameLike | None = None
+    x: Result, summarize: bool = False, parameters: Parameters | None = None
 ) -> pl.DataFrame:
     """The held-out predictions, with `.row` (from 0) and the outcome.
 
@@ -81,24 +85,28 @@ def collect_predictions(
     """
     frame = _part(x, "predictions", "Run it again with save_pred=True.")
     if parameters is not None:
-        configs = _configs(x, as_frame(parameters, "collect_predictions()"))
+        configs = _configs(x, parameters)
         frame = frame.filter(pl.col(".config").is_in(configs))
     return averaged(x, frame) if summarize else frame
 
 
-def _configs(result: Result, parameters: pl.DataFrame) -> list[str]:
+def _configs(result: Result, parameters: Parameters) -> list[str]:
     """The candidates that have these values, which decide even if `.config` is another run's."""
+    one = isinstance(parameters, Mapping)
+    given = as_frame(pl.DataFrame([parameters]) if one else parameters, "`parameters`")
     scores = result.frame.unique(".config")
-    keys = [name for name in result.about.names if name in parameters.columns] or [".config"]
-    # Such values are shown in another form, or under another name.
-    if any(
-        parameters.schema.get(name) != scores.schema[name] or name + CLASH_SUFFIX in parameters
-        for name in keys
-    ) and (".config" in parameters):
+    keys = [name for name in result.about.names if name in given.columns]
+    # A summary may show a value in another form or under another name, or the round stopped at.
+    altered = STOPPED_ROUND in scores.columns or any(
+        given.schema[name] != scores.schema[name] or name + CLASH_SUFFIX in given for name in keys
+    )
+    if not keys or (altered and ".config" in given):
         keys = [".config"]
-    check_columns(parameters.columns, keys, "`parameters`")
-    wanted = list(zip(*map(parameters.get_column, keys), strict=True))
-    own = zip(*map(scores.get_column, keys), strict=True)
+    check_columns(given.columns, keys, "`parameters`")
+    wanted, own = (
+        list(zip(*(frame.get_column(key).to_list() for key in keys), strict=True))
+        for frame in (given, scores)
+    )
     found = [c for c, values in zip(scores[".config"], own, strict=True) if values in wanted]
     if not found:
         raise ArgumentError(f"No candidate of this result has the {listed(keys)} of `parameters`.")

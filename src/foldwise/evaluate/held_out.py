@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from foldwise.core.errors import ArgumentError, SpecError
-from foldwise.core.frames import FrameLike, check_new_names, frame_of, positions
-from foldwise.core.supervised import class_series
+from foldwise.core.frames import check_new_names, frame_of, positions
+from foldwise.core.supervised import REGRESSION, class_series
 from foldwise.core.verbs import verb
 from foldwise.evaluate.averaging import averaged, held_out_predictions
-from foldwise.evaluate.collecting import LAST_FIT, collect_predictions
+from foldwise.evaluate.collecting import LAST_FIT, Parameters, collect_predictions
 from foldwise.evaluate.rescoring import kept_truth
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.selection import select_best
@@ -17,7 +17,7 @@ from foldwise.workflows.predicting import augment
 __all__ = ["conf_mat_resampled"]
 
 
-def _of_one_candidate(result: Result, parameters: FrameLike | None, where: str) -> pl.DataFrame:
+def _of_one_candidate(result: Result, parameters: Parameters | None, where: str) -> pl.DataFrame:
     if parameters is None and result.about.parameters:
         parameters = select_best(result)
     predictions = collect_predictions(result, parameters=parameters)
@@ -27,11 +27,11 @@ def _of_one_candidate(result: Result, parameters: FrameLike | None, where: str) 
 
 
 @augment.register(Result)
-def _augment(x: Result, *, parameters: FrameLike | None = None) -> pl.DataFrame:
+def _augment(x: Result, *, parameters: Parameters | None = None) -> pl.DataFrame:
     data = x.sourced("augment()").job.resamples.data
     kept = averaged(x, _of_one_candidate(x, parameters, "augment()"))
     columns = kept.get_columns()[: kept.columns.index(".row")]
-    if ".pred" in kept.columns:
+    if x.about.task.mode is REGRESSION:
         residuals = kept_truth(x, kept, None).values - kept[".pred"].to_numpy()
         columns.append(pl.Series(".resid", residuals, nan_to_null=True))
     check_new_names(data.columns, (column.name for column in columns), "augment()")
@@ -43,7 +43,7 @@ def _augment(x: Result, *, parameters: FrameLike | None = None) -> pl.DataFrame:
 
 
 @verb(Result)
-def conf_mat_resampled(x: Result, *, parameters: FrameLike | None = None) -> pl.DataFrame:
+def conf_mat_resampled(x: Result, *, parameters: Parameters | None = None) -> pl.DataFrame:
     """The confusion matrix of the held-out rows, averaged over the splits, with a row a cell.
 
     Of a tuning result it takes the best candidate, or the one with `parameters`.

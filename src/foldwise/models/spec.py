@@ -1,7 +1,7 @@
 """Model specifications, and how a model and its engines are defined."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast, overload
 
 from attrs import evolve, field, frozen
 
@@ -20,6 +20,7 @@ from foldwise.models.fitted import FittedModel, OnlyClass
 __all__ = ["ModelSpec", "set_args", "set_engine", "set_mode"]
 
 P = ParamSpec("P")
+M = TypeVar("M", bound=Model)
 F = TypeVar("F", bound=FitFamily)
 MODEL_TYPES: dict[str, "ModelType[...]"] = {}
 _DEFAULT_HOLDOUT = 0.2
@@ -206,13 +207,32 @@ class ModelSpec(Model):
 MODEL: Subject[Model, Model] = instance_of(Model, "a model or a workflow")
 
 
+class _KeepsType(Protocol):
+    def __call__(self, x: M, /) -> M: ...
+    def __rrshift__(self, x: M) -> M: ...
+    def __rshift__(self, other: Any) -> Any: ...
+
+
+class _Setter(Protocol[P]):
+    """How type checkers see a verb whose result has the type of its subject."""
+
+    @overload
+    def __call__(self, x: M, /, *args: P.args, **kwargs: P.kwargs) -> M: ...
+    @overload
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> _KeepsType: ...
+
+
+def _setter(function: Callable[Concatenate[Model, P], Any]) -> _Setter[P]:
+    return cast("_Setter[P]", verb(MODEL)(function))
+
+
 def _change_specs(x: Model, change: Callable[[ModelSpec], ModelSpec]) -> Any:
     if isinstance(x, ModelSpec):
         return change(x)
     return x.map_members(lambda member: _change_specs(member, change))
 
 
-@verb(MODEL)
+@_setter
 def set_engine(x: Model, /, engine: str, **engine_args: Any) -> Any:
     """Choose the engine of a model, or of a workflow's model, and pass it arguments of its own.
 
@@ -234,7 +254,7 @@ def set_engine(x: Model, /, engine: str, **engine_args: Any) -> Any:
     return _change_specs(x, change)
 
 
-@verb(MODEL)
+@_setter
 def set_mode(x: Model, mode: str) -> Any:
     """Say what kind of problem a model, or a workflow's model, is for.
 
@@ -244,7 +264,7 @@ def set_mode(x: Model, mode: str) -> Any:
     return _change_specs(x, lambda spec: evolve(spec, mode=mode))
 
 
-@verb(MODEL)
+@_setter
 def set_args(x: Model, /, **args: Any) -> Any:
     """Change arguments of a model, or of a workflow's model, or engine arguments already set.
 

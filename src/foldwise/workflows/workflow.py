@@ -98,8 +98,10 @@ class Workflow(Model):
         return evolve(self.recipe, outcome=outcomes).roles(frame)
 
     def _without_weights(self, frame: pl.DataFrame, column: str) -> pl.DataFrame:
-        """Weights are no predictor, unless the formula names them."""
-        if column in self.recipe.mentioned():
+        """Weights are no predictor, unless the formula names them. They may be the outcome."""
+        recipe = self.recipe
+        outcomes = recipe.formula.outcomes if recipe.formula else recipe.outcome
+        if column in (*recipe.mentioned(), *outcomes):
             return frame
         return frame[[name for name in frame.columns if name != column]]
 
