@@ -312,6 +312,13 @@ def verb(subject: Any) -> Any:
     return define
 
 
+class Subjects(Generic[Given]):
+    """Tells type checkers all the subjects of a verb whose other arguments differ by subject."""
+
+    def __call__(self, defined: Verb[Any, Any, R]) -> Verb[Given, ..., R]:
+        return defined
+
+
 def generic(declaration: Callable[Concatenate[Any, P], R]) -> Verb[Any, P, R]:
     """Declare a verb whose subjects are all registered elsewhere, by the layers that own them."""
     return cast(Any, Dispatcher(declaration))  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ from foldwise.core.errors import ArgumentError, SpecError, listed
 from foldwise.core.frames import FrameLike, as_frame, check_columns, series_of
 from foldwise.core.protocols import STOPPED_ROUND
 from foldwise.core.values import snapshot
-from foldwise.core.verbs import verb
+from foldwise.core.verbs import Subjects, verb
 from foldwise.evaluate.assemble import beside
 from foldwise.evaluate.averaging import averaged
 from foldwise.evaluate.rescoring import pooled_scores, rescored
@@ -139,6 +139,7 @@ def collect_extracts(x: Result) -> pl.DataFrame:
     return frame.with_columns(series_of(".extracts", snapshot(frame[".extracts"].to_list())))
 
 
+@Subjects[Result | FittedWorkflow]()
 @verb(Result)
 def collect_inner(x: Result, *, summarize: bool = False) -> pl.DataFrame:
     """The inner scores of a nested result: `id` is the outer split, and `inner_id` the inner one.

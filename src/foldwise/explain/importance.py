@@ -10,10 +10,11 @@ import polars as pl
 from foldwise.core.checks import Count
 from foldwise.core.errors import DataError, listed
 from foldwise.core.frames import FrameLike, as_frame, check_columns
+from foldwise.core.protocols import Model
 from foldwise.core.scoring import Truth
 from foldwise.core.seeds import generator
 from foldwise.core.table import Table
-from foldwise.core.verbs import verb
+from foldwise.core.verbs import Subjects, verb
 from foldwise.evaluate.mapping import map_splits
 from foldwise.evaluate.resampling import Splits
 from foldwise.explain.probing import Probe
@@ -30,6 +31,7 @@ __all__ = ["permutation_importance"]
 _WHERE = "permutation_importance()"
 
 
+@Subjects[FittedWorkflow | Model]()
 @verb(FittedWorkflow)
 def permutation_importance(
     x: FittedWorkflow,

@@ -4,13 +4,14 @@ from typing import Any
 
 import polars as pl
 
+from foldwise.core.display import ActsAsFrame
 from foldwise.core.errors import ArgumentError, SpecError
 from foldwise.core.frames import FrameLike, as_frame, check_new_names, frame_of
 from foldwise.core.generics import tidy
 from foldwise.core.protocols import Predictor
 from foldwise.core.space import check_closed
 from foldwise.core.table import Table
-from foldwise.core.verbs import instance_of, verb
+from foldwise.core.verbs import Subjects, instance_of, verb
 from foldwise.recipes.prepped import analysis_of, as_split
 from foldwise.splits.split import Split
 from foldwise.workflows.building import WORKFLOW, Preprocessor, as_workflow
@@ -72,6 +73,7 @@ def predict(
     return pl.DataFrame(x.task.columns(request, x.predict(new, request)))
 
 
+@Subjects[FittedWorkflow | ActsAsFrame]()
 @verb(FittedWorkflow)
 def augment(x: FittedWorkflow, new_data: FrameLike, **options: Any) -> pl.DataFrame:
     """`new_data` with its predictions in front, and `.resid` if it has a numeric outcome.
