@@ -97,7 +97,8 @@ class CorrectedT:
         with np.errstate(divide="ignore", invalid="ignore"):
             mean = np.nansum(scores, axis=1) / n
             variance = np.nansum((scores - mean[:, None]) ** 2, axis=1) / (n - 1)
-            return cls(mean, np.where(n > 1, np.sqrt((1 / n + overlap) * variance), np.nan), n)
+            error = np.where(n > 1, np.sqrt((1 / n + overlap) * variance), np.nan)
+            return cls(mean, error, np.asarray(n))
 
     def bounds(self, level: float) -> tuple[Floats, Floats]:
         from scipy.special import stdtrit

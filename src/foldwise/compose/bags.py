@@ -49,7 +49,9 @@ class Bagged(Averaged):
         if request != CLASS or not self.votes:
             return Averaged.predict(self, new, request)
         ballots = np.eye(len(new.task.levels), dtype=np.intp)
-        return np.argmax(sum(ballots[classes] for classes in self.each(new, CLASS)), axis=1)
+        return np.asarray(
+            np.argmax(sum(ballots[classes] for classes in self.each(new, CLASS)), axis=1)
+        )
 
     def each(self, new: Rows, request: Request) -> Iterator[Array]:
         """A sample may lack a rare level. Only one that every member warns of is really new."""

@@ -122,7 +122,7 @@ class CalibratedProbabilities(Correction):
         if len(columns) == 1:
             columns.insert(0, 1 - columns[0])
         probabilities = np.column_stack(columns) / np.sum(columns, axis=0)[:, None]
-        return probabilities if request == PROB else probabilities.argmax(axis=1)
+        return np.asarray(probabilities if request == PROB else probabilities.argmax(axis=1))
 
 
 @adjustment("classification", method=Tune(values=("none", "logistic", "beta", "isotonic")))

@@ -70,7 +70,7 @@ def _rises(fitted: Predictor, training: Rows, held: Rows, names: Sequence[str]) 
         predictions = fitted.predict(new.with_table(table), scorer.request)
         return float(scorer.measure.loss(scorer.score(truth, predictions[None]))[0])
 
-    return np.array([loss(name) for name in names]) - loss()
+    return np.asarray(np.array([loss(name) for name in names]) - loss())
 
 
 def _smooth_scorer(fitted: Predictor, rows: Rows) -> Scorer:

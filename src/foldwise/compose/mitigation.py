@@ -179,7 +179,7 @@ class EqualOdds(Correction):
         if request != CLASS:
             return inner.predict(new, request)
         score = inner.predict(new, PROB)[:, 1]
-        more = [np.round(score, 9)] if self.keyed_by_score else []
+        more = [score.round(9)] if self.keyed_by_score else []
         return (self.draws.uniform(new, _WHERE, *more) < self.chances(score, new)).astype(np.intp)
 
 

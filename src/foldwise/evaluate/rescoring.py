@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -27,7 +27,7 @@ def _kept(result: Result, where: str) -> pl.DataFrame:
     return predictions
 
 
-def rescored(result: Result, metrics: object) -> Result:
+def rescored(result: Result, metrics: Any) -> Result:
     """The result as if it had been run with these metrics."""
     chosen, task = as_metric_set(metrics), result.about.task
     if task.mode.name not in chosen.modes():

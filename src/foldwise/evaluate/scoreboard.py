@@ -74,7 +74,7 @@ class Scoreboard:
             self.announce(scorer.measure.name, cells)
             stacked = np.array([self._predictions(cell, scorer) for cell in cells])
             scores[:, j] = _scores(scorer, truth, stacked, functools.partial(_keep, errors, j))
-        undefined = np.isnan(scores).any(axis=1)
+        undefined = np.asarray(np.isnan(scores).any(axis=1))
         for i, cell in enumerate(cells):
             notes = cell.notes + self._notes(scores[i], errors, i) if undefined[i] else cell.notes
             error = next((e for (at, _), e in errors.items() if at == i), None)

@@ -59,7 +59,7 @@ class Study:
 
     @classmethod
     def open(
-        cls, workflow: Workflow, resamples: object, metrics: object, control: Control, where: str
+        cls, workflow: Workflow, resamples: object, metrics: Any, control: Control, where: str
     ) -> "Study":
         """Check everything that can be checked before any fitting."""
         splits = as_resamples(resamples, where)

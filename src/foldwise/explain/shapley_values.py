@@ -152,7 +152,7 @@ def _sampled(
 def _tidy(probe: Probe, target: Target, baseline: Floats, values: Floats) -> pl.DataFrame:
     """`values` has the shape (rows, columns, targets). The largest contributions come first."""
     names, table = probe.features(None), probe.rows.table.take(slice(len(values)))
-    records = []
+    records: list[tuple[object, ...]] = []
     for row, own in enumerate(table.to_frame(names).iter_rows()):
         for t, name in enumerate(target.names):
             records.append((row, name, BASELINE, None, float(baseline[t])))

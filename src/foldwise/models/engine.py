@@ -135,7 +135,7 @@ class EngineFit(ABC):
     def classify(self, x: Table) -> Ints:
         """The predicted classes: the likeliest, and of equals the first."""
         probabilities = x.cached(self, lambda: self.predict(x, PROB), slot="probabilities")
-        return np.argmax(probabilities, axis=1)
+        return np.asarray(np.argmax(probabilities, axis=1))
 
     def answers(self, type: str) -> bool:
         """Can it give predictions of this type?"""

@@ -9,7 +9,7 @@ from foldwise.plots.autoplot import autoplot, draws
 from foldwise.plots.canvas import FAINT, INK, chart, ink_unless, joined, layer_data, plotnine
 
 
-def _curve(frame: pl.DataFrame, x: pl.Series, y: pl.Series, first: str, **more: pl.Series) -> Any:
+def _curve(frame: pl.DataFrame, x: pl.Series, y: pl.Series, first: str, **more: Any) -> Any:
     """The `by=` columns, which stand before the curve's `first` own one, colour the lines."""
     before = frame.get_columns()[: frame.columns.index(first)]
     color = joined([column for column in before if column.name != ".level"])

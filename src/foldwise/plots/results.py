@@ -239,7 +239,7 @@ def _pareto(result: Result, measures: Sequence[Measure]) -> Any:
     on_front = wide[".config"].is_in(
         pareto_front(result, *(m.name for m in measures[:2]))[".config"].to_list()
     )
-    return front_plot(*wide.get_columns()[1:], on_front)
+    return front_plot(wide.to_series(1), wide.to_series(2), on_front)
 
 
 def front_plot(x: pl.Series, y: pl.Series, on_front: pl.Series) -> Any:

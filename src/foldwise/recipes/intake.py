@@ -148,7 +148,7 @@ class Blueprint(Learned):
                 if positions.keys() >= set(values):
                     codes[name] = [positions[value] for value in values]
         matrix = np.array(list(numbers.values()), np.float64).reshape(-1, frame.height)
-        exact = ~(np.abs(matrix) >= 2**53).any(axis=1)
+        exact = ~np.asarray((np.abs(matrix) >= 2**53).any(axis=1))
         read: dict[str, Column] = dict(itertools.compress(zip(numbers, matrix, strict=True), exact))
         for name, own in zip(codes, np.array(list(codes.values()), np.int32), strict=True):
             known = self.template.nominal(name)

@@ -22,11 +22,11 @@ _SCORED: Subject[Any, Any] = Subject("a tuning result, or a frame from optimize(
 
 def is_on_front(losses: Floats) -> Array:
     """For (candidates, objectives): is none as low in all of them and lower in one?"""
-    on_front = ~np.isnan(losses).any(axis=1)
+    on_front = ~np.asarray(np.isnan(losses).any(axis=1))
     for i in np.lexsort(losses.T[::-1]).tolist():
         if on_front[i]:
             on_front &= ~((losses >= losses[i]).all(axis=1) & (losses > losses[i]).any(axis=1))
-    return np.asarray(on_front)
+    return on_front
 
 
 @verb(_SCORED)

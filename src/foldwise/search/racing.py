@@ -80,10 +80,10 @@ class RaceSearch(GridSearch):
                 return proposal(sound, [split])
             seen = [earlier for earlier in order[:count] if usable[earlier]]
             if len(seen) >= self.burn_in and len(alive) > 1:
-                alive = alive[contenders(losses[np.ix_(alive, seen)], self.alpha)]
+                alive = alive[contenders(losses[alive][:, seen], self.alpha)]
                 ties += len(alive) == 2
                 if ties >= self.num_ties:
-                    alive = alive[[losses[np.ix_(alive, seen)].mean(axis=1).argmin()]]
+                    alive = alive[[losses[alive][:, seen].mean(axis=1).argmin()]]
         return None
 
 

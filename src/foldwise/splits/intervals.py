@@ -194,7 +194,7 @@ def int_t(
         estimate, error = (_original(part, name, where) for name in ("estimate", "std_error"))
         draws = _draws(part)
         scores = ((draws["estimate"] - estimate) / draws["std_error"]).to_numpy()
-        return estimate - error * np.nanquantile(scores, _tails(alpha))
+        return np.asarray(estimate - error * np.nanquantile(scores, _tails(alpha)))
 
     return _sorted(_intervals(long, limits, alpha, "student-t", where))
 

@@ -46,7 +46,7 @@ def _nested_verb(function: Callable[..., Resamples]) -> NestedVerb:
     return cast(NestedVerb, verb(KEPT_FRAME)(function))
 
 
-def check_scheme(inside: object, where: str) -> None:
+def check_scheme(inside: Any, where: str) -> None:
     """Refuse ready-made splits as `inside`, which cannot know each outer split's rows."""
     if not callable(inside):
         raise ArgumentError(

@@ -75,7 +75,7 @@ def predict(
 
 @Subjects[FittedWorkflow | ActsAsFrame]()
 @verb(FittedWorkflow)
-def augment(x: FittedWorkflow, new_data: FrameLike, **options: Any) -> pl.DataFrame:
+def augment(x: FittedWorkflow, /, new_data: FrameLike, **options: Any) -> pl.DataFrame:
     """`new_data` with its predictions in front, and `.resid` if it has a numeric outcome.
 
     An option of `predict`, such as `eval_time=`, adds the type of prediction that takes it.

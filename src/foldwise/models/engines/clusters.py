@@ -42,7 +42,7 @@ class _Centroids:
             places = sums / np.bincount(codes, weights)[:, None]
         squares = np.bincount(codes, weights * np.square(x - places[codes]).sum(axis=1))
         middle = np.average(x, axis=0, weights=weights)
-        return cls(design.x.names, places, middle, np.bincount(codes), squares)
+        return cls(design.x.names, places, middle, np.bincount(codes), squares.astype(float))
 
     def distances(self, x: Floats, codes: Ints) -> Floats:
         """Squared, as (rows, 2). A cluster with no training row borrows the nearest centroid."""

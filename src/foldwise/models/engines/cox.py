@@ -81,7 +81,7 @@ def _maximise(likelihood: PartialLikelihood, columns: Floats) -> tuple[Floats, P
         else:
             break
         found, point, settled = found + step, there, point.loss - there.loss <= slack
-    return found, point, inverse
+    return found, point, np.asarray(inverse, np.float64)
 
 
 def _wald_tests(estimates: Floats, errors: dict[str, Floats]) -> dict[str, Floats]:

@@ -148,7 +148,7 @@ class Distribution(EngineFit):
             reached = self.cdf(middle) >= levels[inner]
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
         found[inner] = high
-        return found
+        return np.asarray(found)
 
     def tidy(self) -> pl.DataFrame:
         mean = float(sum(part.centres @ part.masses for part in self.parts))
@@ -229,7 +229,7 @@ def _kernels(sample: _Sample, settings: Settings) -> Distribution:
     width = (settings["bandwidth"] or sample.silverman()) * settings["adjust"]
     kept, background = sample.background(float(kernel != "gaussian") if rows is None else rows)
     centres, places = np.unique(sample.x, return_inverse=True)
-    bumps = _Bumps(kernel, width, centres, np.bincount(places, sample.shares * kept))
+    bumps = _Bumps(kernel, width, centres, np.bincount(places, sample.shares * kept).astype(float))
     return Distribution(sample.term, (bumps, *background), {"bandwidth": width})
 
 

@@ -85,7 +85,7 @@ class _Newton:
         for _ in range(_MOST_STEPS):
             slope = point.residuals[self.fixed :] @ self.basis.T
             step = np.zeros_like(coefficients)
-            step[self.fixed :].flat = np.linalg.solve(self.hessian(point), slope.ravel())
+            step[self.fixed :].flat[:] = np.linalg.solve(self.hessian(point), slope.ravel())
             floor = _TOLERANCE * (point.loss + 0.1 / self.basis.shape[1])
             last = np.vdot(slope, step[self.fixed :]) < floor
             coefficients, point = self._descend(coefficients, step, point, floor)

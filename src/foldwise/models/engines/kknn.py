@@ -114,7 +114,7 @@ class KknnFit(EngineFit):
         for place, classes in enumerate(outcomes.T):
             last[rows, classes] = place
         votes = self._votes(outcomes, np.ones(self.neighbors))
-        return np.argmax(votes * self.neighbors - last, axis=1)
+        return np.asarray(np.argmax(votes * self.neighbors - last, axis=1))
 
     def _weights(self, distances: Floats, width: int) -> Floats:
         k = self.neighbors

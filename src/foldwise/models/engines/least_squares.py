@@ -98,7 +98,7 @@ class _Rows:
     def _by_qr(self, varying: Ints, negligible: Floats) -> LeastSquares:
         root = np.empty((0, len(self.columns)))
         for block in self._blocks():
-            root = np.linalg.qr(np.vstack([root, block.T]), mode="r")
+            root = np.asarray(np.linalg.qr(np.vstack([root, block.T]), mode="r"))
         kept, basis = _ordered_basis(root, varying, negligible)
         whitener = np.linalg.inv(np.triu(basis @ root[:, kept]))
         effects = basis @ root[:, -1]

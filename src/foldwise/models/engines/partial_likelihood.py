@@ -137,7 +137,7 @@ class PartialLikelihood(Likelihood):
         parts = risks * sets.exposed(means * self._hazards(risks))
         parts -= columns * point.variances[0]
         parts[:, sets.events] += columns[:, sets.events] - sets.tie_means(means)
-        return parts * self.weights
+        return np.asarray(parts * self.weights)
 
     def baseline(self, scores: Floats) -> Curve:
         """The cumulative hazard of a row with the largest of these scores."""

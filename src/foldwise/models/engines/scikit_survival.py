@@ -39,7 +39,8 @@ def inputs(design: Design, settings: Settings) -> tuple[Magnified, Array]:
     """The predictors, and the outcome as scikit-survival takes it."""
     check_predictors(design)
     event_rows(design)
-    outcome = np.rec.fromarrays([design.y[:, 1] > 0, design.y[:, 0]], names="event,time")
+    outcome = np.empty(len(design.y), [("event", bool), ("time", float)])
+    outcome["event"], outcome["time"] = design.y[:, 1] > 0, design.y[:, 0]
     unscaled = evolve(design, y=np.array([0.0, 1.0]))
     return Magnified.of(unscaled, settings), outcome
 

@@ -122,7 +122,7 @@ def _rank_correlations(x: Floats, method: str) -> Floats:
     from scipy.stats import kendalltau, rankdata
 
     gaps = np.isnan(x)
-    whole = ~gaps.any(axis=0) & (method == "spearman")
+    whole = ~np.asarray(gaps.any(axis=0)) & (method == "spearman")
     found = np.eye(len(whole))
     found[np.ix_(whole, whole)] = _pearson(rankdata(x[:, whole], axis=0))
     for i, j in itertools.combinations(range(len(whole)), 2):
@@ -189,7 +189,7 @@ def step_lincomb(train: Training, *terms: Term) -> Removed:
     complete = ~np.isnan(x).any(axis=1)
     if not names or not complete.any():
         return Removed(())
-    columns = np.linalg.qr(x if complete.all() else x[complete], mode="r").T
+    columns = np.asarray(np.linalg.qr(x if complete.all() else x[complete], mode="r")).T
     basis, rank, gone = np.empty_like(columns), 0, []
     for name, column in zip(names, columns, strict=True):
         rest = column

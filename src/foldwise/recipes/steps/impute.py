@@ -85,7 +85,7 @@ def filled_at(table: Table, name: str, rows: Ints, values: float | Array | Nomin
 def observed(train: Training, name: str) -> Floats:
     """A copy of a numeric column's training values that are not missing."""
     x = train.table.numbers(name)
-    return x[x == x]
+    return np.asarray(x[x == x])
 
 
 def warn_if_empty(train: Training, names: list[str]) -> None:

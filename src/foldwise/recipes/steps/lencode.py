@@ -35,7 +35,7 @@ class _Outcome:
     def means(self, codes: Ints, size: int, smooth: float | None) -> Floats:
         """Each level's mean of each target, drawn towards the prior by `smooth` rows of it."""
         sizes = np.bincount(codes, self.weights, size).astype(np.float64)
-        sums = np.array([np.bincount(codes, target, size) for target in self.weighted])
+        sums = np.array([np.bincount(codes, target, size) for target in self.weighted], np.float64)
         shrunk = sizes + (self._smoothing(sizes, sums) if smooth is None else smooth)
         return np.asarray(self.prior[:, None] + sums / np.where(sizes > 0, shrunk, np.inf))
 
@@ -59,7 +59,8 @@ def _targets(train: Training, name: str) -> tuple[list[str], Floats, Floats | No
     levels, targets = train.targets(name)
     gaps, weights = train.table.missing(name), train.rows.weights
     if gaps.any():
-        targets, weights = np.where(gaps, 0, targets), ~gaps * (1.0 if weights is None else weights)
+        targets = np.where(gaps, 0, targets)
+        weights = np.where(gaps, 0.0, 1.0 if weights is None else weights)
     if np.isinf(targets).any():
         raise DataError(f"It cannot learn from the infinite values in {name!r}.")
     if len(levels) == 2:

@@ -95,7 +95,7 @@ def _principal_axes(x: Floats) -> tuple[Floats, Floats]:
         squares, vectors = np.linalg.eigh(x.T @ x)
         if squares[0] > _WELL_CONDITIONED * squares[-1]:
             return vectors.T[::-1], squares[::-1]
-        x = np.linalg.qr(x, mode="r")
+        x = np.asarray(np.linalg.qr(x, mode="r"))
     _, values, axes = np.linalg.svd(x, full_matrices=False)
     return axes, values**2
 

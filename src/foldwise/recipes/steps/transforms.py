@@ -97,7 +97,7 @@ def _logit(p: Floats) -> Floats:
 
 
 def _expit(x: Floats) -> Floats:
-    return 1 / (1 + np.exp(-x))
+    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 @frozen
