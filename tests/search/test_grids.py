@@ -75,3 +75,7 @@ def test_assessment_rows_do_not_reach_what_is_chosen():
 def test_a_workflow_that_tunes_itself_needs_nothing_more_to_nest():
     tuner = KNN >> auto_tune(grid=2)
     assert nested_cv(tuner, FOLDS) == fit_resamples(tuner, FOLDS) == nested_cv(KNN, FOLDS, grid=2)
+    options = {"inside": vfold_cv(v=2), "metrics": mae}
+    assert nested_cv(tuner, FOLDS, **options) == nested_cv(KNN, FOLDS, grid=2, **options)
+    with pytest.raises(ArgumentError, match="has its own"):
+        nested_cv(tuner, FOLDS, search=random_search())

@@ -98,6 +98,8 @@ class SelfTuning(Model):
             raise ArgumentError(
                 f"Give `{unused[0]}` to the call that fits or resamples this workflow."
             )
+        if "grid" in given and "search" in given:
+            raise ArgumentError("Give `grid` or `search`, not both. A search takes its own grid.")
         if isinstance(getattr(given.get("search"), "initial", None), Result):
             raise ArgumentError(
                 f"{made.label}() cannot start from an earlier result, whose search may have seen "
@@ -107,6 +109,15 @@ class SelfTuning(Model):
         event = made.metrics.event() if made.metrics else None
         needs_event = tuner.event is None and event is not None and workflow.adjustments
         return evolve(tuner, event=event) if needs_event else tuner
+
+    def completed(self, metrics: Any, control: Any, options: Mapping[str, Any]) -> Model:
+        """With what `nested_cv` was given, where it has nothing of its own."""
+        settled = {*self.options, *(("grid", "search") if self.options.keys() - {"inside"} else ())}
+        if twice := [name for name in options if name in settled]:
+            raise ArgumentError(f"nested_cv() got `{twice[0]}`, but {self.label}() has its own.")
+        control = {**control, **self.control}
+        merged = {**self.options, **options}
+        return self.around(self.workflow, self.metrics or metrics, control, **merged).model
 
     def search(self, rows: Rows, splits: Resamples, control: Control) -> Result:
         search = self.options.get("search") or grid_search(self.options.get("grid", 10))
@@ -157,8 +168,6 @@ def auto_tune(
             "auto_tune() found nothing marked tune(). Score a workflow as it is with "
             "fit_resamples(), or search among its predictors with auto_select()."
         )
-    if grid is not None and search is not None:
-        raise ArgumentError("Give `grid` or `search`, not both. A search takes its own grid.")
     return SelfTuning.around(x, metrics, control, inside=inside, grid=grid, search=search)
 
 
@@ -182,13 +191,12 @@ def _run_nested(
     if inside is not None and outer[0].inside is not None:
         raise ArgumentError("nested_cv() got `inside=`, but these splits have inner ones already.")
     workflow = as_workflow(x, preprocessor)
-    options: dict[str, Any] = {"inside": inside or outer[0].inside, "grid": grid, "search": search}
-    # One that searches by itself, and has nothing else open, is nested by being resampled.
-    if (
-        _is_open(workflow)
-        or not workflow.searches()
-        or any(o is not None for o in options.values())
-    ):
-        timed: dict[str, Any] = {name: v for name, v in control.items() if name == "eval_time"}
+    offered = {"inside": inside or outer[0].inside, "grid": grid, "search": search}
+    options: dict[str, Any] = {name: v for name, v in offered.items() if v is not None}
+    timed: dict[str, Any] = {name: v for name, v in control.items() if name == "eval_time"}
+    own = workflow.model
+    if isinstance(own, SelfTuning) and not _is_open(workflow):
+        workflow = evolve(workflow, given_model=own.completed(metrics, timed, options))
+    elif _is_open(workflow) or options or not workflow.searches():
         workflow = auto_tune(workflow, metrics=metrics, **options, **timed)
     return resample(workflow, outer, metrics, Control(**control), "nested_cv()")
