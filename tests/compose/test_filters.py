@@ -47,7 +47,9 @@ def test_scores_for_two_classes_use_the_rows_that_have_the_column(score, peer):
 
 def test_scores_for_numbers_levels_and_several_classes():
     x = CARS.drop("mpg")
-    wanted = dict(zip(x.columns, f_regression(x.to_numpy(), CARS["mpg"].to_numpy())[0], strict=True))
+    wanted = dict(
+        zip(x.columns, f_regression(x.to_numpy(), CARS["mpg"].to_numpy())[0], strict=True)
+    )
     assert scores(CARS, "mpg", "anova") == pytest.approx(wanted)
 
     pair = CARS.select("mpg", pl.col("cyl").cast(pl.String).cast(pl.Categorical))

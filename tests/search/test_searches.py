@@ -1,6 +1,8 @@
 """The contract of every search, and what is special to the simple ones."""
 
 import pickle
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -172,3 +174,33 @@ def test_optimize_keeps_its_points_after_failures_and_ctrl_c():
 def test_mistakes_are_named(call, message):
     with pytest.raises(FoldwiseError, match=message):
         call()
+
+
+class Interrupting:
+    """A model's fit that counts its calls in a file, and presses Ctrl-C at the seventh."""
+
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __call__(self, x, y, shift):
+        with Path(self.path).open("a") as log:
+            log.write(".")
+            if log.tell() == 7:
+                raise KeyboardInterrupt
+        return y.mean() + shift
+
+
+@pytest.mark.parametrize("search", [bayes_search(3, initial=2), race_search(3)], ids=repr)
+def test_an_interrupted_search_resumes_to_the_unbroken_result(search, tmp_path):
+    log = tmp_path / "fits"
+    model = custom_model(
+        Interrupting(log), lambda m, x: [m] * x.height, mode="regression", shift=tune(-9.0, 9.0)
+    )
+    wf = workflow("mpg ~ wt", model)
+    run = partial(tune_search, wf, FOLDS, search, metrics=rmse, workers=1)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        run(store=tmp_path / "store")
+    assert caught.value.partial.height == 6
+    resumed = run(store=tmp_path / "store")
+    assert len(log.read_text()) == resumed.height + 1
+    assert resumed == run()

@@ -10,6 +10,9 @@ from foldwise.core.tuning import Parameter
 from foldwise.core.values import Args, Floats, Ints
 from foldwise.search.parameters import Space
 
+# Listed values start out near each other, so that what holds for one is worth trying on another.
+_APART = 0.2
+
 
 def positions_of(space: Space, candidates: Sequence[Args]) -> Floats:
     """(candidates, parameters). NaN marks a value that the range cannot place."""
@@ -49,10 +52,9 @@ def features_of(space: Space, positions: Floats) -> Floats:
 def _features(parameter: Parameter, positions: Floats) -> Floats:
     span = parameter.range
     if span.values:
-        codes = np.eye(len(span.values))
-        if len(codes) == 2 or all(isinstance(value, int | float) for value in span.values):
-            order = np.argsort(np.argsort(span.values)) if len(codes) > 2 else np.arange(len(codes))
-            codes = order[:, None] / max(len(codes) - 1, 1)
+        codes = _APART * np.eye(len(span.values))
+        if all(isinstance(value, int | float) for value in span.values):
+            codes = np.argsort(np.argsort(span.values))[:, None] / max(len(codes) - 1, 1)
         return np.asarray(codes[_picked(parameter, positions)])
     low, high = bounds(parameter)
     if span.whole and high > low:

@@ -115,8 +115,7 @@ def search_maker(make: Callable[P, Search]) -> Callable[P, Search]:
     @functools.wraps(make)
     def checked(*args: P.args, **kwargs: P.kwargs) -> Search:
         bound = bind_checked(signature, args, kwargs, f"{make.__name__}()")
-        shown = {k: "<Result>" if isinstance(v, Result) else v for k, v in kwargs.items()}
-        text = call_text(make.__name__, args, shown)
+        text = call_text(make.__name__, args, kwargs)
         return evolve(make(*bound.args, **bound.kwargs), text=text)
 
     vars(checked)["__signature__"] = signature
