@@ -151,7 +151,7 @@ class _Anchored(PartialLikelihood):
 
     def hessian(self, point: Point, columns: Sequence[Floats]) -> Floats:
         means = columns[0] @ self.weights
-        return super().hessian(point, columns) + np.outer(means, means)
+        return np.asarray(super().hessian(point, columns) + np.outer(means, means))
 
 
 def _posed(ties: Ties, design: Design) -> tuple[Problem, Response]:
