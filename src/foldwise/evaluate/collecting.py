@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 import polars as pl
 
+from foldwise.core.display import ActsAsFrame
 from foldwise.core.errors import ArgumentError, SpecError, listed
 from foldwise.core.frames import FrameLike, as_frame, check_columns, series_of
 from foldwise.core.protocols import STOPPED_ROUND
 from foldwise.core.values import snapshot
-from foldwise.core.verbs import Subjects, verb
+from foldwise.core.verbs import Subject, Subjects, instance_of, verb
 from foldwise.evaluate.assemble import beside
 from foldwise.evaluate.averaging import averaged
 from foldwise.evaluate.rescoring import pooled_scores, rescored
@@ -27,9 +28,11 @@ __all__ = [
 LAST_FIT = "last_fit"
 
 Parameters = FrameLike | Mapping[str, Any]
+# Typed widely, since sets of results are registered as subjects too.
+_RESULT: Subject[ActsAsFrame, Result] = instance_of(Result)
 
 
-@verb(Result)
+@verb(_RESULT)
 def collect_metrics(
     x: Result,
     summarize: bool = True,
@@ -68,6 +71,7 @@ def _part(result: Result, name: str, advice: str) -> pl.DataFrame:
     return frame
 
 
+@Subjects[ActsAsFrame]()
 @verb(Result)
 def collect_predictions(
     x: Result, summarize: bool = False, parameters: Parameters | None = None
@@ -113,7 +117,7 @@ def _configs(result: Result, parameters: Parameters) -> list[str]:
     return found
 
 
-@verb(Result)
+@verb(_RESULT)
 def collect_notes(x: Result) -> pl.DataFrame:
     """The errors and warnings of a run: the split, the candidate, the stage, and the traceback.
 
@@ -179,7 +183,7 @@ def _inner_summary(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([*beside(own, described)[len(own) :], *own])
 
 
-@verb(Result)
+@verb(_RESULT)
 def collect_timings(x: Result) -> pl.DataFrame:
     """The `seconds` that each cell took. Shared work counts towards the first that needed it.
 
@@ -190,7 +194,7 @@ def collect_timings(x: Result) -> pl.DataFrame:
     return x.cells
 
 
-@verb(Result)
+@verb(_RESULT)
 def compute_metrics(x: Result, metrics: Any, *, summarize: bool = True) -> pl.DataFrame:
     """Other metrics from the kept predictions, with no refitting.
 

@@ -8,11 +8,12 @@ import polars as pl
 from attrs import evolve
 
 from foldwise.core.checks import Count, NonNegative
+from foldwise.core.display import ActsAsFrame
 from foldwise.core.errors import ArgumentError, DataError, SpecError
 from foldwise.core.frames import check_columns, series_of
 from foldwise.core.protocols import STOPPED_ROUND
 from foldwise.core.scoring import Measure
-from foldwise.core.verbs import verb
+from foldwise.core.verbs import Subjects, verb
 from foldwise.evaluate.collecting import LAST_FIT
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.summary import (
@@ -179,6 +180,7 @@ def _stopped_rounds(result: Result, config: str, measure: Measure) -> pl.Series:
     return own[STOPPED_ROUND].drop_nulls()
 
 
+@Subjects[ActsAsFrame]()
 @verb(Result)
 def fit_best(x: Result, metric: Any = None, *, parameters: Any = None) -> FittedWorkflow:
     """Fit the best candidate, or the given `parameters`, to all the rows that were resampled.
