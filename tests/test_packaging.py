@@ -15,7 +15,8 @@ with pytest.raises(ImportError, match=r"foldwise\\[plot\\]"):
     autoplot(vfold_cv(datasets.mtcars()))
 
 import pandas
-frame = pandas.DataFrame({"g": pandas.Categorical(list("ab") * 5), "t": list("pqqqp") * 2, "y": range(10)})
+levels = pandas.Categorical(list("ab") * 5)
+frame = pandas.DataFrame({"g": levels, "t": list("pqqqp") * 2, "y": range(10)})
 assert predict(fit(linear_reg(), "y ~ .", frame), frame).height == 10
 print("all well")
 """

@@ -115,7 +115,7 @@ def _keep(errors: dict[tuple[int, int], Exception], j: int, i: int, error: Excep
 def _scores(
     scorer: Scorer, truth: Truth, stacked: Array, failed: Callable[[int, Exception], None]
 ) -> Floats:
-    """If a metric raises, try each candidate alone, so that it costs only those that it fails on."""
+    """If a metric raises, try each candidate alone, so that only those it fails on lose it."""
     try:
         return scorer.score(truth, stacked)
     except Exception:

@@ -30,7 +30,7 @@ def open_rows(
     event: object = None,
 ) -> Rows:
     """Every row of the split's frame. `modes` are those that the metrics allow, and `used` are the
-    rows whose outcome will be read, if not all. `event` is the metrics', which a threshold may use."""
+    rows whose outcome will be read, if not all. A threshold may use the metrics' `event`."""
     frame = split.data
     if frame.is_empty():
         raise DataError(f"{where} got no rows.")
