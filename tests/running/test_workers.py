@@ -102,6 +102,15 @@ class TestAuto:
         assert collect_notes(last_fit(tuner, FOLDS[0], metrics=mae)).is_empty()
         assert len(pids(tmp_path)) > 1
 
+    def test_the_caller_gives_up_a_core_for_each_worker(self, tmp_path):
+        def threads(split):
+            meeting(None, CARS["mpg"], 1, tmp_path, None)
+            return available_threads()
+
+        map_splits(FOLDS, lambda split: 0, workers=2)
+        used = map_splits(bootstraps(CARS, times=2 * usable_cores()), threads)
+        assert used["value"][:2].to_list() == [1, 1]
+
     def test_a_function_with_side_effects_stays_here(self):
         seen = []
 

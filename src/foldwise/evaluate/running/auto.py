@@ -54,6 +54,9 @@ class Auto:
         scout = threading.Thread(target=self._scout, name="foldwise-scout", daemon=True)
         divisible = self.backlog.spare > 1
         self.budget.one_openmp_thread = divisible and self.work.small
+        if POOL.idle and self._processes_beat_threads():
+            # The warm worker will join in a moment, in the middle of the first fit.
+            self.budget.share = 1
         with self.budget, contextlib.ExitStack() as cleanup:
             cleanup.push(self._disband)
             with contextlib.ExitStack() as scouting:
@@ -107,7 +110,7 @@ class Auto:
         except StoreError:
             raise
         except (CannotTravel, OSError):
-            self.budget.one_openmp_thread = False
+            self.budget.one_openmp_thread, self.budget.share = False, None
             if self.crew:
                 self.crew.disband(abruptly=False)
 
@@ -138,7 +141,11 @@ class Auto:
         if not (POOL.idle or self._worth_starting()):
             return False
         cores_in_use = (self.stopwatch.cpu() - self.start_cpu) / worked
-        return self._width() > max(1, 1.3 * cores_in_use)
+        return self._width() > (1 if self._processes_beat_threads() else max(1, 1.3 * cores_in_use))
+
+    def _processes_beat_threads(self) -> bool:
+        """On small data an engine's threads look busy, but mostly spin while they wait."""
+        return self.work.small and self.backlog.spare >= 2 * usable_cores()
 
     def _worth_starting(self) -> bool:
         """An early estimate is rough, so part of the cost must have been seen."""
