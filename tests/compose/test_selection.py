@@ -155,3 +155,10 @@ def test_a_column_that_fails_does_not_stop_the_search():
         path = select_features(LM, vfold_cv(gappy, v=3), search="backward")
     assert path["n_features"].min() == 1
     assert "hp" not in select_best(path)["features"][0]
+
+
+def test_subsets_come_back_from_a_store_as_lists(tmp_path):
+    nested = fit_resamples(FOLDS, store=tmp_path)
+    eliminated = select_features(FOLDS, "recursive", store=tmp_path)
+    for run, wf in [(nested, auto_select(LM, search=forward_search(1))), (eliminated, LM)]:
+        assert run(wf) == run(wf)

@@ -69,8 +69,8 @@ def best_config(result: Result, measure: Measure, where: str) -> str:
 @collect_metrics.register(ResultSet)
 def _metrics(
     x: ResultSet,
-    *,
     summarize: bool = True,
+    *,
     pooled: bool = False,
     type: Literal["long", "wide"] = "long",
 ) -> pl.DataFrame:
@@ -102,11 +102,13 @@ def _scored(results: ResultSet) -> list[Entry]:
 
 
 @collect_predictions.register(ResultSet)
-def _predictions(x: ResultSet, *, select_best: bool = False, metric: Any = None) -> pl.DataFrame:
+def _predictions(
+    x: ResultSet, *, summarize: bool = False, select_best: bool = False, metric: Any = None
+) -> pl.DataFrame:
     def own(entry: Entry) -> pl.DataFrame:
         result, where = entry.result, "collect_predictions()"
         with concerning(entry.task, entry.wflow_id):
-            frame = collect_predictions(result)
+            frame = collect_predictions(result, summarize)
             if select_best:
                 best = best_config(result, find_measure(result, metric, where), where)
                 frame = frame.filter(pl.col(".config") == best)

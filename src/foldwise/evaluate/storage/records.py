@@ -10,6 +10,7 @@ import polars as pl
 from attrs import asdict
 
 from foldwise.core.display import shown_value
+from foldwise.core.frames import Names
 from foldwise.core.modes import Request
 from foldwise.core.values import Array
 from foldwise.evaluate.cells import Cell, Note
@@ -81,7 +82,7 @@ def to_record(key: str, cell: Cell) -> Record:
     arrays = _arrays(cell)
     details = {
         "notes": [asdict(note) for note in cell.notes],
-        "facts": {name: scalar(value) for name, value in cell.facts.items()},
+        "facts": {n: v if isinstance(v, Names) else scalar(v) for n, v in cell.facts.items()},
         "predictions": cell.predictions and list(map(request_to_json, cell.predictions)),
         "truth": cell.truth is not None,
         "arrays": [{"dtype": array.dtype.str, "shape": array.shape} for array in arrays],
@@ -108,7 +109,7 @@ def from_record(record: Record, split: int, candidate: int) -> Cell:
         candidate,
         np.array(record["scores"], np.float64),
         tuple(Note(**note) for note in details["notes"]),
-        details["facts"],
+        {n: Names(v) if isinstance(v, list) else v for n, v in details["facts"].items()},
         pl.read_parquet(io.BytesIO(record["archive"])) if record["archive"] else None,
         dict(zip(requests, arrays, strict=False)) or None,
         arrays[-1] if details["truth"] else None,
