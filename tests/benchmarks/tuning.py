@@ -129,7 +129,7 @@ class Contest:
             }
 
         names = [name if name == "y" else f"x{j}" for j, name in enumerate(self.data.columns)]
-        data = self.data.with_columns(cs.enum().to_physical().cast(pl.String) + "L")
+        data = self.data.with_columns(cs.enum().to_physical().cast(pl.String).str.zfill(4) + "L")
         return {
             "workload": self.workload.r,
             "metric": self.metric,
