@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import singledispatch
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import polars as pl
 from attrs import frozen
@@ -15,6 +15,9 @@ from foldwise.core.rows import Rows
 from foldwise.core.table import Table
 from foldwise.core.tuning import Spec
 from foldwise.core.values import Array, Floats, Frozen
+
+if TYPE_CHECKING:
+    from foldwise.workflows.workflow import Workflow
 
 # The fact under which a model that stopped early reports its round.
 STOPPED_ROUND = ".trees"
@@ -138,8 +141,9 @@ class Model(Spec):
         """Take over what resampling found out, such as the round at which to stop."""
         return self
 
-    def __rrshift__(self, left: Any) -> Any:
-        return join(left, self)
+    def __rrshift__(self, left: Any) -> "Workflow":
+        joined: Workflow = join(left, self)
+        return joined
 
 
 @singledispatch

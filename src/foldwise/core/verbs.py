@@ -4,7 +4,18 @@ import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    cast,
+    overload,
+)
 
 import polars as pl
 from attrs import field, frozen
@@ -14,6 +25,10 @@ from foldwise.core.display import call_text
 from foldwise.core.errors import ArgumentError
 from foldwise.core.frames import FrameLike, as_frame, is_frame, private_frame
 from foldwise.core.values import Args, Frozen, snapshot, value_key
+
+if TYPE_CHECKING:
+    from foldwise.core.protocols import Model
+    from foldwise.workflows.workflow import Workflow
 
 __all__ = ["then"]
 
@@ -40,6 +55,8 @@ class Pipe(Frozen, ABC, Generic[In_contra, Out_co]):
 
     @overload
     def __rshift__(self, other: "Pipe[Out_co, R]") -> "Pipe[In_contra, R]": ...
+    @overload
+    def __rshift__(self, other: "Model") -> "Workflow": ...
     @overload
     def __rshift__(self, other: Any) -> Any: ...
     def __rshift__(self, other: Any) -> Any:

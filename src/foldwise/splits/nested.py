@@ -1,7 +1,7 @@
 """Nested splits: each outer split knows how to split its analysis rows again."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast, overload
 
 import polars as pl
 from attrs import evolve
@@ -9,9 +9,13 @@ from attrs import evolve
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError
 from foldwise.core.frames import FrameLike
+from foldwise.core.protocols import Model
 from foldwise.core.verbs import KEPT_FRAME, Pipe, verb
 from foldwise.splits.internal import inner_resamples
 from foldwise.splits.split import Resamples, Split, as_resamples, same_rows
+
+if TYPE_CHECKING:
+    from foldwise.evaluate.result import Result
 
 __all__ = ["nested_cv"]
 
@@ -36,7 +40,9 @@ class NestedVerb(Protocol):
     @overload
     def __call__(
         self, resamples: Splits, inside: Splitter | None = None, **options: Any
-    ) -> Pipe[Any, Any]: ...
+    ) -> "Pipe[Model, Result]": ...
+    @overload
+    def __call__(self, x: Model, /, resamples: Splits, **options: Any) -> "Result": ...
     @overload
     def __call__(self, *args: Any, **options: Any) -> Any: ...
     def register(self, subject: Any) -> Callable[[T], T]: ...
