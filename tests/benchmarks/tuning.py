@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +94,8 @@ class Contest:
         return run
 
     def time_foldwise(self, budget):
+        """With a worker already started, as its rivals have."""
+        map_splits(self.splits[:4], _rest)
         once(self.foldwise)
         return median(self.foldwise, budget)
 
@@ -139,6 +142,10 @@ class Contest:
             "budget": budget,
             "short": SHORT,
         }
+
+
+def _rest(split):
+    return time.sleep(0.5)
 
 
 def _import_twins():

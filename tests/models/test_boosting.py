@@ -93,7 +93,7 @@ def test_the_bins_are_made_once_and_change_no_answer(engine, kind, method, monke
 @pytest.mark.parametrize(
     ("engine", "own"),
     [
-        ("xgboost", {"rate_drop": 0.5}),
+        ("xgboost", {"booster": "dart", "rate_drop": 0.5}),
         ("xgboost", {"objective": "count:poisson", "tree_method": "exact"}),
         ("lightgbm", {"boosting_type": "dart", "drop_rate": 0.5, "skip_drop": 0.0}),
         ("lightgbm", {"objective": "poisson", "max_bin": 15}),

@@ -59,5 +59,6 @@ def test_gives_what_r_gave(case, expected):
         if name in case.get("sign_free", []) and column.dot(pl.Series(wanted, dtype=float)) < 0:
             column = -column
         if column.dtype.is_numeric():
-            wanted = pytest.approx(wanted, rel=tolerance, abs=tolerance / 100)
+            near = {"rel": tolerance, "abs": tolerance / 100}
+            wanted = [None if value is None else pytest.approx(value, **near) for value in wanted]
         assert column.to_list() == wanted, name

@@ -12,7 +12,7 @@ from foldwise.core.frames import column_of, positions
 from foldwise.core.modes import Task
 from foldwise.core.seeds import derive_seed
 from foldwise.core.table import Table
-from foldwise.core.values import Array, Floats, Ints
+from foldwise.core.values import Array, Floats, Ints, changed
 
 PREDICTOR, OUTCOME, GROUP, TIME, WEIGHTS = "predictor", "outcome", "group", "time", "case_weights"
 _BY_ROW = ("origin", "weights", "groups", "time", "partner")
@@ -97,10 +97,7 @@ class Rows:
         return derive_seed(self.seed, self.stream, *purpose)
 
     def but(self, **changes: Any) -> "Rows":
-        """`attrs.evolve` at a tenth of its cost, which counts when a whole fit takes 50 µs."""
-        changed = object.__new__(Rows)
-        changed.__dict__.update(self.__dict__, **changes)
-        return changed
+        return changed(self, **changes)
 
     def with_table(self, table: Table) -> "Rows":
         return self.but(table=table)

@@ -180,7 +180,7 @@ class Table:
         return Table(merged.columns, self.height, {**merged.dtypes, **other.dtypes})
 
     def _with(self, columns: Mapping[str, Column]) -> "Table":
-        dtypes = {name: dtype for name, dtype in self.dtypes.items() if name in columns}
+        dtypes = self.dtypes and {n: dtype for n, dtype in self.dtypes.items() if n in columns}
         return Table(columns, self.height, dtypes)
 
     def cached(self, key: Hashable, compute: Callable[[], T], slot: Hashable = None) -> T:

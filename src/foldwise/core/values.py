@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from foldwise.core.frames import as_frame, is_frame
 
+T = TypeVar("T")
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Array = NDArray[Any]
@@ -20,7 +21,7 @@ _ATOMS = frozenset({int, float, str, bool, type(None)})
 def read_only(values: Any, dtype: Any = None) -> Array:
     """A private copy that cannot be written to."""
     array = np.array(values, dtype=dtype)
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 
@@ -70,6 +71,13 @@ def value_key(value: Any) -> Any:
     if is_estimator(value):
         return kind, value_key(value.get_params(deep=False))
     return value if isinstance(value, Hashable) else id(value)
+
+
+def changed(value: T, **changes: Any) -> T:
+    """`attrs.evolve` at a tenth of its cost, for a class with no slots and no converters."""
+    new = object.__new__(type(value))
+    new.__dict__.update(value.__dict__, **changes)
+    return new
 
 
 class Frozen:

@@ -1,5 +1,6 @@
 """What goes into scoring one split, and what comes out: a cell for each candidate."""
 
+import functools
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
@@ -16,7 +17,7 @@ from foldwise.metrics.sets import MetricSet
 from foldwise.splits.split import Resamples
 
 
-@frozen(eq=False)
+@frozen(eq=False, slots=False)
 class Job:
     """All that is the same for every cell of a run, and so travels to a worker once.
 
@@ -31,6 +32,14 @@ class Job:
     keeps_predictions: bool
     extract: Callable[..., Any] | None
     fallback: Model | None
+
+    @functools.cached_property
+    def truth(self) -> Array:
+        return self.rows.truth()
+
+    @functools.cached_property
+    def requests(self) -> tuple[Request, ...]:
+        return tuple(dict.fromkeys(scorer.request for scorer in self.scorers))
 
     def training(self, split: int, rows: Rows | None = None) -> Rows:
         """A split's analysis rows (by default unprocessed), with its groups and time."""
@@ -57,7 +66,7 @@ class Note:
         return cls("error", location, f"{type(error).__name__}: {error}", trace)
 
 
-@frozen(eq=False)
+@frozen(eq=False, slots=False)
 class Cell:
     """One candidate on one split, both by position.
 

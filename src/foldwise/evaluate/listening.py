@@ -42,7 +42,8 @@ class _Hook:
             heard.append(str(message) if ours else f"{category.__name__}: {message}")
 
 
-_HOOK = _Hook()
+# Holding this around many fits spares each of them the setting of the hook.
+HOOK = _Hook()
 
 
 @contextmanager
@@ -50,7 +51,7 @@ def listening(heard: list[str]) -> Iterator[None]:
     """Add the text of each warning raised inside to `heard`, in place of showing it."""
     token = _HEARD.set(heard)
     try:
-        with _HOOK:
+        with HOOK:
             yield
     finally:
         _HEARD.reset(token)

@@ -17,6 +17,7 @@ from foldwise.evaluate.cells import Cell, Job, Note
 from foldwise.evaluate.listening import listening
 from foldwise.evaluate.plan import Branch, Family, Fit, Lead, Plan, candidates_of, make_plan
 from foldwise.evaluate.scoreboard import Scoreboard
+from foldwise.metrics.kinds import has_gaps
 from foldwise.recipes.prepped import Lessons
 from foldwise.workflows.building import as_workflow
 from foldwise.workflows.fitted import FittedWorkflow
@@ -90,7 +91,6 @@ class _Walk:
         self.workflows: dict[int, Workflow] = {}
         self.held_out = job.resamples[split].assessment_rows
         self.board = Scoreboard(job, split, self.held_out, emit, self.begin_metric)
-        self.requests = list(dict.fromkeys(scorer.request for scorer in job.scorers))
         self.heard: list[str] = []
         self.location, self.clock = "", time.perf_counter()
 
@@ -210,12 +210,12 @@ class _Walk:
         self.heard.clear()
 
     def predictions(self, fitted: FittedWorkflow, new: Rows) -> dict[Request, Array]:
-        made = {request: fitted.inner.predict(new, request) for request in self.requests}
+        made = {request: fitted.inner.predict(new, request) for request in self.job.requests}
         for values in made.values():
-            if values.dtype.kind == "f" and np.isnan(values).any():
+            if values.dtype.kind == "f" and has_gaps(values):
                 gaps = int(np.isnan(values).reshape(len(values), -1).any(axis=1).sum())
                 raise DataError(f"The model predicted NaN for {counted(gaps, 'row')}.")
-        if self.job.keeps_predictions:
+        if self.job.keeps_predictions and not set(fitted.task.mode.usual) <= {r.type for r in made}:
             free = (request for request in fitted.usual_requests() if request not in made)
             made |= {request: fitted.inner.predict(new, request) for request in free}
         return made

@@ -1,16 +1,16 @@
 """Scoring the candidates of one split together, in one vectorised call for each metric."""
 
 import functools
+import math
 import time
 from collections.abc import Callable
 
 import numpy as np
 import polars as pl
-from attrs import evolve
 
 from foldwise.core.frames import column_of, positions
 from foldwise.core.scoring import Scorer, Truth
-from foldwise.core.values import Array, Floats, Ints
+from foldwise.core.values import Array, Floats, Ints, changed
 from foldwise.evaluate.cells import Cell, Job, Note
 
 # Predictions wait no longer than this, so that finished fits are reported and memory stays flat.
@@ -31,7 +31,7 @@ class Scoreboard:
     ) -> None:
         self.job, self.split, self.held_out, self.emit = job, split, held_out, emit
         self.announce = announce
-        self.everyones = job.rows.table.cached(("truth", job.rows.task), job.rows.truth)
+        self.everyones = job.truth
         self.truth: Array = self.everyones[held_out]
         self.waiting: list[Cell] = []
         self.size, self.since = 0, time.perf_counter()
@@ -74,12 +74,12 @@ class Scoreboard:
             self.announce(scorer.measure.name, cells)
             stacked = np.array([self._predictions(cell, scorer) for cell in cells])
             scores[:, j] = _scores(scorer, truth, stacked, functools.partial(_keep, errors, j))
-        undefined = np.asarray(np.isnan(scores).any(axis=1))
+        undefined = [any(map(math.isnan, own)) for own in scores.tolist()]
         for i, cell in enumerate(cells):
             notes = cell.notes + self._notes(scores[i], errors, i) if undefined[i] else cell.notes
-            error = next((e for (at, _), e in errors.items() if at == i), None)
+            error = next((e for (at, _), e in errors.items() if at == i), None) if errors else None
             kept = cell.predictions if job.keeps_predictions else None
-            self.emit(evolve(cell, scores=scores[i], notes=notes, predictions=kept, error=error))
+            self.emit(changed(cell, scores=scores[i], notes=notes, predictions=kept, error=error))
 
     def _notes(
         self, scores: Floats, errors: dict[tuple[int, int], Exception], i: int

@@ -134,7 +134,7 @@ def _simplest_within(
 
 def _by_simplicity(
     result: Result, summary: pl.DataFrame, order: tuple[str | pl.Expr, ...], where: str
-) -> pl.Series:
+) -> list[int]:
     if not order:
         if result.about.parameters and not simplicity_keys(result, summary):
             name = result.about.names[0]
@@ -150,7 +150,7 @@ def _by_simplicity(
         for i, t in enumerate(order)
     ]
     positions = pl.DataFrame(keys).with_row_index("position")
-    return positions.sort(positions.columns[1:], maintain_order=True)["position"]
+    return positions.sort(positions.columns[1:], maintain_order=True)["position"].to_list()
 
 
 def _chosen(

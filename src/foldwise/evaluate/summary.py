@@ -1,11 +1,12 @@
 """Scores summarised over splits, and candidates ranked by them."""
 
+import math
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
 from foldwise.core.errors import ArgumentError, DataError, SpecError, listed, suggest, warn
+from foldwise.core.frames import positions
 from foldwise.core.scoring import Measure
 from foldwise.core.tuning import Parameter
 from foldwise.evaluate.assemble import beside
@@ -97,37 +98,38 @@ def ranked(result: Result, measure: Measure, where: str) -> pl.DataFrame:
             f"{where} chooses among candidates, but the rows of a nested result are folds, each "
             "with its own choice. Report collect_metrics(), and get a final model with fit_best()."
         )
-    scores = rows_of(held_out_scores(result), measure)
-    ids = scores["id"]
-    scored = set(ids.filter(scores[".estimate"].is_not_null()).unique())
+    scores = held_out_scores(result)
+    scores = rows_of(scores, measure) if len(result.about.measures) > 1 else scores
+    ids, estimates = scores["id"].to_list(), scores[".estimate"].to_list()
+    scored = {id for id, estimate in zip(ids, estimates, strict=True) if estimate is not None}
     if not scored:
         raise DataError(f"{where} has no {measure.name} to go by. See collect_notes() for why.")
-    if aside := [id for id in ids.unique(maintain_order=True) if id not in scored]:
+    if aside := [id for id in dict.fromkeys(ids) if id not in scored]:
         warn(f"{where} set aside {listed(aside)}, on which no candidate has a {measure.name}.")
         scores = scores.filter(pl.col("id").is_in(scored))
-    summary = summarise(result, scores).filter(pl.col("n") == len(scored))
-    if summary.is_empty():
+    summary = summarise(result, scores)
+    counts = summary["n"].to_list()
+    complete = [i for i in simplest_first(result, summary) if counts[i] == len(scored)]
+    if not complete:
         raise DataError(
             f"{where} found no candidate with a {measure.name} on all {len(scored)} splits, and "
             "one with gaps cannot win. See collect_notes(), or pass `fallback=`."
         )
-    simplest = summary[simplest_first(result, summary)]
-    loss = pl.Series(measure.loss(simplest["mean"].to_numpy())).round_sig_figs(_DIGITS)
-    return simplest[np.argsort(loss.to_numpy(), kind="stable")]
+    losses = measure.loss(summary["mean"].to_numpy()).tolist()
+    return summary[positions(sorted(complete, key=lambda i: float(f"{losses[i]:.{_DIGITS}g}")))]
 
 
-def simplest_first(result: Result, summary: pl.DataFrame) -> pl.Series:
+def simplest_first(result: Result, summary: pl.DataFrame) -> list[int]:
     """Row positions by simplicity, deciding by the parameters in the workflow's order."""
-    keys = simplicity_keys(result, summary)
-    frame = pl.DataFrame([*keys, summary[".config"]]).with_row_index(".position")
-    return frame.sort(frame.columns[1:], nulls_last=False)[".position"]
+    keys = list(zip(*simplicity_keys(result, summary), summary[".config"].to_list(), strict=True))
+    return sorted(range(len(keys)), key=keys.__getitem__)
 
 
-def simplicity_keys(result: Result, summary: pl.DataFrame) -> list[pl.Series]:
-    """For each parameter that knows which way is simpler, a column that is lower when it is."""
+def simplicity_keys(result: Result, summary: pl.DataFrame) -> list[list[float]]:
+    """For each parameter that knows which way is simpler, numbers that are lower when it is."""
     values = parameter_columns(result, summary)
     keys = (_simplicity(p, values.get_column(p.name)) for p in result.about.parameters)
-    return [key.alias(f"key{i}") for i, key in enumerate(keys) if key is not None]
+    return [key for key in keys if key is not None]
 
 
 def parameter_columns(result: Result, summary: pl.DataFrame) -> pl.DataFrame:
@@ -137,11 +139,13 @@ def parameter_columns(result: Result, summary: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns) if columns else pl.DataFrame(height=summary.height)
 
 
-def _simplicity(parameter: Parameter, values: pl.Series) -> pl.Series | None:
+def _simplicity(parameter: Parameter, values: pl.Series) -> list[float] | None:
+    """A parameter that does not apply is simplest of all."""
     span = parameter.range
     if values.dtype.is_numeric() and span.simpler:
-        return values.cast(pl.Float64) * (1 if span.simpler == "low" else -1)
+        sign = 1 if span.simpler == "low" else -1
+        return [-math.inf if value is None else sign * value for value in values.to_list()]
     if values.dtype == pl.String and span.values:
         order = {str(value): position for position, value in enumerate(span.values)}
-        return pl.Series([order.get(value) for value in values], dtype=pl.Int64)
+        return [order.get(value, -1) for value in values.to_list()]
     return None

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 def predictor_table(rows: Rows) -> Table:
     """The predictors alone: one object for these rows, so that what is cached on it is shared."""
-    return rows.table.cached("predictors", lambda: rows.table.select(rows.predictors))
+    return rows.table.cached("predictors", lambda: rows.table.drop(rows.roles))
 
 
 def shared_matrix(x: Table) -> Floats:
@@ -30,7 +30,7 @@ def shared_matrix(x: Table) -> Floats:
 
     def build() -> Floats:
         matrix = x.matrix()
-        matrix.flags.writeable = False
+        matrix.setflags(write=False)
         return matrix
 
     return x.cached("matrix", build)

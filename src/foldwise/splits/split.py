@@ -86,10 +86,10 @@ class Split(Frozen):
             return np.arange(side.start, side.stop, side.step)
         if side is not None:
             return side
-        left = np.ones(self._data.height, dtype=bool)
+        taken = np.zeros(self._data.height, dtype=bool)
         if other is not None:
-            left[self._rows(other, None)] = False
-        return np.flatnonzero(left)
+            taken[self._rows(other, None)] = True
+        return (~taken).nonzero()[0]
 
     def sides(self) -> dict[str, Ints]:
         """The rows of each side, by the name that `tidy` gives it."""

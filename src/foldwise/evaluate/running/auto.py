@@ -63,7 +63,8 @@ class Auto:
                 if divisible:
                     scout.start()
                     scouting.callback(self._recall, scout)
-                self._work()
+                with self.work.held():
+                    self._work()
             self._raise_problem()
             if self.crew:
                 with self._refusal_ends_help():
@@ -99,7 +100,7 @@ class Auto:
     def _disband(self, kind: type[BaseException] | None, *exception: object) -> None:
         if self.crew:
             self.crew.disband(abruptly=kind is not None)
-        elif not self.work.searches and (worked := self._worked()) > 2 * TICK:
+        elif (worked := self._worked()) > 2 * TICK:
             _Unhelped.seconds += worked
 
     @contextlib.contextmanager

@@ -18,7 +18,7 @@ from foldwise.evaluate.running.serving import Surroundings
 from foldwise.evaluate.running.shipping import CannotTravel
 from foldwise.evaluate.running.work import Unit
 
-TICK = 0.02
+TICK = 0.01
 _ENGINES = ("scipy", "sklearn", "xgboost", "lightgbm", "sksurv")
 _MOST_FALSE_STARTS = 3
 

@@ -62,7 +62,7 @@ def _here(work: Work, units: Sequence[Unit], emit: Emit) -> None:
     def watch(location: str, candidates: Callable[[], Candidates]) -> None:
         budget.apply()
 
-    with Budget(work.small, THREAD_SHARE.get()) as budget:
+    with Budget(work.small, THREAD_SHARE.get()) as budget, work.held():
         for unit in units:
             work.run(unit, emit, watch)
 

@@ -4,6 +4,7 @@ import functools
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,7 @@ from toolz import groupby
 
 from foldwise.evaluate.cells import Cell, Job
 from foldwise.evaluate.control import ENCLOSING, Control
+from foldwise.evaluate.listening import HOOK
 from foldwise.evaluate.plan import Plan, candidates_of, make_plan
 from foldwise.evaluate.score import Emit, Watch, score_split, stand_in, stand_ins
 from foldwise.workflows.building import as_workflow
@@ -71,6 +73,10 @@ class Work(ABC):
     @abstractmethod
     def run(self, unit: Unit, emit: Emit, watch: Watch) -> None: ...
 
+    def held(self) -> AbstractContextManager[None]:
+        """What is worth setting up once for many units."""
+        return nullcontext()
+
     def by_model(self, numbers: Sequence[int]) -> list[Numbers]:
         """Candidates of one family, grouped by the model that they fit."""
         return [tuple(numbers)]
@@ -99,6 +105,10 @@ class Scoring(Work):
     def plan(self) -> Plan:
         return make_plan(self.candidates, self.data.rows)
 
+    @functools.cached_property
+    def _controls(self) -> dict[bool, Control]:
+        return {isolated: evolve(self.control, isolated=isolated) for isolated in (False, True)}
+
     def families(self) -> tuple[Numbers, ...]:
         branches = (branch for root in self.plan for branch in root.walk())
         families = (family for branch in branches for family in branch.families)
@@ -108,11 +118,14 @@ class Scoring(Work):
         control = evolve(self.control, workers=workers, extract=None)
         return functools.partial(Scoring, candidates=self.candidates, control=control)
 
+    def held(self) -> AbstractContextManager[None]:
+        return HOOK
+
     def by_model(self, numbers: Sequence[int]) -> list[Numbers]:
         return list(map(tuple, groupby(lambda n: self.candidates[n].model, numbers).values()))
 
     def run(self, unit: Unit, emit: Emit, watch: Watch) -> None:
-        token = ENCLOSING.set(evolve(self.control, isolated=unit.isolated))
+        token = ENCLOSING.set(self._controls[unit.isolated])
         try:
             if unit.failed is None:
                 plan, prompt = self._plan_of(unit.numbers), self.control.store is not None

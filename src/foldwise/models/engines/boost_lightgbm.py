@@ -85,7 +85,9 @@ class _LightGBM(Booster):
         return _lightgbm().Booster(model_str=self.model.model_to_string(rounds))
 
     def gains(self, rounds: int) -> Array:
-        return np.asarray(self.model.feature_importance("gain", rounds))
+        # Read from the text form, which rounds them, so that a pickled fit gives the same.
+        saved = _lightgbm().Booster(model_str=self.model.model_to_string(rounds))
+        return np.asarray(saved.feature_importance("gain"))
 
 
 @functools.cache

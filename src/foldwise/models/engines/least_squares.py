@@ -44,7 +44,7 @@ def least_squares(columns: Sequence[Array], weights: Floats | None) -> LeastSqua
 def _of_full_rank(moments: Moments) -> LeastSquares | None:
     """The usual case in few calls, or None if any column is near to the span of the others."""
     try:
-        inverse = np.linalg.inv(np.linalg.cholesky(moments.gram, upper=True))
+        inverse = np.linalg.inv(np.linalg.cholesky(moments.gram).T)
     except np.linalg.LinAlgError:
         return None
     noise = moments.means**2 * (moments.total * ROUNDING**2 * _MOST_INFLATION)

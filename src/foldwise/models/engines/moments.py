@@ -36,6 +36,9 @@ class Moments:
     def of(cls, columns: Sequence[Array], weights: Floats | None) -> "Moments":
         """Each block is centred on its own means, so that large offsets cost no digits."""
         height = len(columns[0])
+        if weights is None and height <= _FEWEST_BLOCK_ROWS:
+            whole = np.array(columns, dtype=np.float64)
+            return cls(*centre_block(whole, None), whole @ whole.T)
         totals, centres = [], []
         gram = np.zeros((len(columns), len(columns)))
         for rows, block in row_blocks(columns, height):
@@ -57,7 +60,7 @@ class Moments:
 def centre_block(block: Floats, weights: Floats | None) -> tuple[float, Floats]:
     """Centre (columns, rows) in place and weigh it by root weights. Gives the total and means."""
     total = block.shape[1] if weights is None else float(weights.sum())
-    means = (block.sum(axis=1) if weights is None else block @ weights) / total
+    means = (np.add.reduce(block, 1) if weights is None else block @ weights) / total
     block -= means[:, None]
     if weights is not None:
         block *= np.sqrt(weights)
