@@ -203,3 +203,14 @@ def test_a_threshold_takes_the_event_that_the_metrics_name():
     tuner = auto_tune(wf, grid={"threshold": [0.2, 0.8]}, metrics=sens(event="pos"))
     assert fit(tuner, PIMA).facts() == {"threshold": 0.2}
     assert (predict(wf >> search >> fit_best(), PIMA)[".pred_class"] == "pos").mean() > 0.6
+
+
+@pytest.mark.parametrize(
+    ("role", "proper"), [("group", group_vfold_cv("carb", v=2)), ("time", initial_time_split())]
+)
+def test_outer_splits_that_cut_across_a_role_are_reported(role, proper, recwarn):
+    wf = recipe("mpg ~ wt") >> update_role("carb", new_role=role) >> linear_reg()
+    fit_resamples(wf, proper(CARS.sort("carb")))
+    assert not recwarn
+    with pytest.warns(FoldwiseWarning, match=f"'carb' has the role \"{role}\""):
+        fit_resamples(wf, FOLDS)

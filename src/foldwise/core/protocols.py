@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 
 # The fact under which a model that stopped early reports its round.
 STOPPED_ROUND = ".trees"
+NOTHING_TO_TIDY = (
+    "This model has no coefficients or importances to tidy. "
+    "Try permutation_importance(), or extract_fit_engine()."
+)
 
 
 class Predictor(Frozen, ABC):
@@ -45,10 +49,7 @@ class Predictor(Frozen, ABC):
         return None
 
     def tidy(self) -> pl.DataFrame:
-        raise SpecError(
-            "This model has no coefficients or importances to tidy. "
-            "Try permutation_importance(), or extract_fit_engine()."
-        )
+        raise SpecError(NOTHING_TO_TIDY)
 
     def engine_fit(self) -> Any:
         """The underlying library's own object."""

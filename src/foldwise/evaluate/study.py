@@ -20,7 +20,7 @@ from foldwise.evaluate.result import Result, Source
 from foldwise.evaluate.verdict import pass_verdict
 from foldwise.metrics.sets import MetricSet, as_metric_set, metrics_for
 from foldwise.splits.split import Resamples, as_resamples
-from foldwise.workflows.door import check_answers_unseen, open_rows
+from foldwise.workflows.door import check_answers_unseen, open_rows, warn_if_roles_are_crossed
 from foldwise.workflows.workflow import Workflow
 
 
@@ -41,8 +41,8 @@ class Study:
     ) -> None:
         self.workflow, self.control = with_unique_names(workflow), control
         self.parameters = parameters_of(self.workflow)
-        if any(parameter.name == "id" for parameter in self.parameters):
-            raise SpecError('Results have a column `id` already. Rename it with tune(id="...").')
+        if taken := [p.name for p in self.parameters if p.name in ("id", "inner_id")]:
+            raise SpecError(f'Results have a column `{taken[0]}`. Rename it with tune(id="...").')
         metrics = metrics_for(rows.task, metrics, eval_time=control.eval_time)
         rows, weights = workflow.weighed(rows)
         keeps = not self.parameters if control.save_pred is None else control.save_pred
@@ -67,6 +67,7 @@ class Study:
         modes = chosen.modes() if chosen else None
         event = chosen.event() if chosen else None
         rows = open_rows(workflow, splits[0], where, seed=control.seed, modes=modes, event=event)
+        warn_if_roles_are_crossed(workflow, rows, splits, where)
         return cls(workflow, rows, splits, chosen, control)
 
     def propose(

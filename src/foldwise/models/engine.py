@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from foldwise.core.errors import SpecError
 from foldwise.core.modes import Request
-from foldwise.core.protocols import Needs
+from foldwise.core.protocols import NOTHING_TO_TIDY, Needs
 from foldwise.core.rows import Rows
 from foldwise.core.supervised import PROB
 from foldwise.core.table import Table
@@ -148,10 +148,7 @@ class EngineFit(ABC):
         return {}
 
     def tidy(self) -> pl.DataFrame:
-        raise SpecError(
-            "This model has no coefficients or importances to tidy. "
-            "Try permutation_importance(), or extract_fit_engine()."
-        )
+        raise SpecError(NOTHING_TO_TIDY)
 
     def engine_fit(self) -> Any:
         """The underlying library's own object, where there is one."""

@@ -5,18 +5,20 @@ from collections.abc import Iterable
 import numpy as np
 from attrs import evolve
 
-from foldwise.core.errors import DataError, SpecError, counted, listed
+from foldwise.core.errors import DataError, SpecError, counted, listed, warn
 from foldwise.core.frames import check_columns
 from foldwise.core.modes import MODES, Task, infer_mode
 from foldwise.core.nominal import Nominal
-from foldwise.core.rows import OUTCOME, PREDICTOR, Rows
+from foldwise.core.rows import GROUP, OUTCOME, PREDICTOR, TIME, Rows
 from foldwise.core.scoring import Scorer
 from foldwise.core.supervised import event_position
 from foldwise.core.table import Table
 from foldwise.core.values import Ints
 from foldwise.recipes.intake import warn_of_outcome_copies
-from foldwise.splits.split import Split
+from foldwise.splits.split import APPARENT, Resamples, Split
 from foldwise.workflows.workflow import Workflow, workflows_in
+
+_SPLITS_CHECKED = 3
 
 
 def open_rows(
@@ -52,6 +54,32 @@ def open_rows(
     warn_of_outcome_copies(rows.with_table(table.drop(removed)))
     _check_adjustments(workflow, rows)
     return rows
+
+
+def warn_if_roles_are_crossed(
+    workflow: Workflow, rows: Rows, splits: Resamples, where: str
+) -> None:
+    """Internal splits follow the "group" and "time" roles, but outer ones are the user's own."""
+    columns = {role: name for name, role in rows.roles.items() if role in (GROUP, TIME)}
+    if not columns:
+        return
+    known = workflow.informed(rows.but(groups=None, time=None))
+    scored = [
+        split for split in splits[:_SPLITS_CHECKED] if split.id != APPARENT and all(split.sizes)
+    ]
+    if known.groups is not None and any(split.cuts(known.groups) for split in scored):
+        warn(
+            f'{columns[GROUP]!r} has the role "group", but the splits given to {where} put some '
+            "groups on both sides, which flatters a score for new groups. Use group_vfold_cv()."
+        )
+    time = known.time
+    if time is not None and any(
+        time[s.analysis_rows].max() > time[s.assessment_rows].min() for s in scored
+    ):
+        warn(
+            f'{columns[TIME]!r} has the role "time", but the splits given to {where} train on later '
+            "later rows than they hold out, which flatters a forecast. Use sliding_index()."
+        )
 
 
 def check_answers_unseen(workflow: Workflow, rows: Rows, scorers: Iterable[Scorer]) -> None:
