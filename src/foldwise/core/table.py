@@ -113,8 +113,10 @@ class Table:
             return levels if enums or column.declared else levels.cast(pl.String)
         dtype = self.dtypes.get(name)
         if column.dtype.itemsize == 8 and column.dtype.kind in "iu":
-            return pl.Series(name, column.copy())
-        numbers = pl.Series(name, column.astype(np.float64), nan_to_null=column.dtype.kind == "f")
+            return pl.Series(name, column)
+        # No copy is needed: neither side ever writes to what they share.
+        floats = np.ascontiguousarray(column, np.float64)
+        numbers = pl.Series(name, floats, nan_to_null=column.dtype.kind == "f")
         if dtype is None or np.any(column > np.floor(column)) or np.isinf(column).any():
             return numbers
         return numbers.cast(dtype)

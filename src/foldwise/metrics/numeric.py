@@ -287,10 +287,11 @@ def poisson_log_loss(truth: Truth, estimate: Floats) -> Floats:
     >>> poisson_log_loss_vec([0, 1], [1, 1])
     1.0
     """
-    from scipy.special import gammaln, xlogy
+    from scipy.special import gammaln
 
     counts = truth.values
-    losses = estimate - xlogy(counts, estimate) + gammaln(counts + 1)
+    losses = estimate - counts * np.log(np.where(counts == 0, 1.0, estimate))
+    losses += gammaln(counts + 1)
     return mean(np.where((estimate < 0) | (counts < 0), np.nan, losses), truth.weights)
 
 
