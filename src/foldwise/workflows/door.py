@@ -77,7 +77,7 @@ def warn_if_roles_are_crossed(
         time[s.analysis_rows].max() > time[s.assessment_rows].min() for s in scored
     ):
         warn(
-            f'{columns[TIME]!r} has the role "time", but the splits given to {where} train on later '
+            f'{columns[TIME]!r} has the role "time", but the splits given to {where} train on '
             "later rows than they hold out, which flatters a forecast. Use sliding_index()."
         )
 
