@@ -42,9 +42,10 @@ def entry(name, value):
 
 def public():
     """Each public name with its value and its layer. A metric's entry covers its `_vec` twin."""
-    datasets = foldwise.datasets
     named = {name: getattr(foldwise, name) for name in foldwise.__all__ if name != "datasets"}
-    named |= {f"datasets.{name}": getattr(datasets, name) for name in datasets.__all__}
+    for name, loader in inspect.getmembers(foldwise.datasets, inspect.isfunction):
+        if loader.__module__ == "foldwise.datasets" and not name.startswith("_"):
+            named[f"datasets.{name}"] = loader
     for name, value in sorted(named.items(), key=lambda item: item[0].lower()):
         if not name.endswith("_vec"):
             yield name, value, value.__module__.split(".")[1]
