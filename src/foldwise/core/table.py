@@ -173,9 +173,6 @@ class Table:
     def replace_matrix(self, names: Sequence[str], matrix: Floats) -> "Table":
         return self.replace(dict(zip(names, np.ascontiguousarray(matrix.T), strict=True)))
 
-    def append_matrix(self, names: Sequence[str], matrix: Floats) -> "Table":
-        return self.append(zip(names, np.ascontiguousarray(matrix.T), strict=True))
-
     def merge(self, other: "Table") -> "Table":
         """Overwrite or append the columns of another table of the same rows, with their types."""
         merged = self.replace(other.columns)

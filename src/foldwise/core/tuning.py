@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 
 from foldwise.core.display import call_text
 from foldwise.core.errors import ArgumentError
-from foldwise.core.values import Args, Frozen, snapshot, value_key
+from foldwise.core.values import Frozen, snapshot, value_key
 
 __all__ = ["tune"]
 
@@ -126,9 +126,6 @@ class Binder:
         if type(value) in (tuple, list):
             return type(value)(self.fill(item, argument, owner) for item in value)
         return value
-
-    def fill_all(self, args: Args, owner: str) -> Args:
-        return Args({name: self.fill(value, name, owner) for name, value in args.items()})
 
 
 class Spec(Frozen, ABC):

@@ -16,6 +16,7 @@ from foldwise.core.tuning import Parameter
 from foldwise.core.values import Args, Array, Floats
 from foldwise.evaluate.cells import Cell, Job
 from foldwise.evaluate.result import About, Result, Source
+from foldwise.metrics.base import describing_columns
 from foldwise.workflows.building import CLASH_SUFFIX
 
 _NOTE_COLUMNS = ("id", ".config", "location", "type", "note", "trace")
@@ -115,15 +116,10 @@ def scores_frame(
 ) -> pl.DataFrame:
     """A row for each cell and measure, from columns with a row for each cell."""
     cell, measure = map(positions, np.indices(scores.shape).reshape(2, -1))
-    described = [
-        pl.Series(".metric", [m.name for m in measures]),
-        pl.Series(".estimator", [m.estimator for m in measures]),
-        *_columns_of([m.labels for m in measures]),
-    ]
     return pl.DataFrame(
         [
             *(column[cell] for column in front),
-            *(column[measure] for column in described),
+            *(column[measure] for column in describing_columns(measures)),
             pl.Series(".estimate", scores.ravel(), nan_to_null=True),
             *(column[cell] for column in back),
         ]

@@ -93,14 +93,18 @@ def _warn_if_undefined(results: Sequence[_Result]) -> None:
         )
 
 
-def measure_columns(measures: Sequence[Measure], values: Floats) -> list[pl.Series]:
+def describing_columns(measures: Sequence[Measure]) -> list[pl.Series]:
+    """The columns that say what each number is."""
     labels = dict.fromkeys(label for measure in measures for label in measure.labels)
     return [
         pl.Series(".metric", [measure.name for measure in measures]),
         pl.Series(".estimator", [measure.estimator for measure in measures]),
         *(series_of(label, [m.labels.get(label) for m in measures]) for label in labels),
-        pl.Series(".estimate", values, nan_to_null=True),
     ]
+
+
+def measure_columns(measures: Sequence[Measure], values: Floats) -> list[pl.Series]:
+    return [*describing_columns(measures), pl.Series(".estimate", values, nan_to_null=True)]
 
 
 def score_table(
