@@ -11,7 +11,8 @@ from foldwise.core.errors import DataError, SpecError, counted, listed
 from foldwise.core.nominal import Nominal
 from foldwise.core.rows import OUTCOME, Rows
 from foldwise.core.table import Kind, Table
-from foldwise.core.values import Floats
+from foldwise.core.values import Floats, read_only
+from foldwise.recipes.columnwise import blocks, moments
 from foldwise.recipes.selectors import as_selector
 
 T = TypeVar("T")
@@ -163,6 +164,12 @@ class Training:
                 "Impute them first, as with step_impute_median()."
             )
         return matrix
+
+    def moments(self, names: tuple[str, ...], *, missing: bool = True) -> Floats:
+        """The columns' means and standard deviations, with the checks of `matrix`."""
+        parts = blocks(len(names), self.rows.height)
+        found = [moments(self.matrix(names[part], missing=missing)) for part in parts]
+        return read_only(np.concatenate([np.empty((2, 0)), *found], axis=1))
 
     def rng(self) -> "np.random.Generator":
         """This step's own random stream for this split."""

@@ -39,16 +39,18 @@ class Filled(Learned):
     set_aside: bool = False
 
     def apply(self, table: Table) -> Table:
-        filled = {name: self._filled(table, name, value) for name, value in self.values.items()}
+        levels = {
+            n: self._with_level(table, n, v) for n, v in self.values.items() if isinstance(v, str)
+        }
+        numbers = {n: v for n, v in self.values.items() if not isinstance(v, str)}
+        filled = {**levels, **_with_numbers(table, numbers)}
         # A column's type must not depend on whether this batch had a gap.
         fractional = [
             n for n, value in self.values.items() if isinstance(value, float) and value % 1
         ]
         return as_floats(table.replace(filled, same_types=True), fractional)
 
-    def _filled(self, table: Table, name: str, value: float | str) -> Column:
-        if not isinstance(value, str):
-            return filled_at(table, name, np.flatnonzero(table.missing(name)), value)
+    def _with_level(self, table: Table, name: str, value: str) -> Nominal:
         column = table.nominal(name)
         levels = column.levels if value in column.levels else (*column.levels, value)
         codes = np.where(column.codes == MISSING, levels.index(value), column.codes)
@@ -61,6 +63,16 @@ class Filled(Learned):
         if any(isinstance(value, str) for value in values):
             return terms_frame(self.values, value=[str(value) for value in values])
         return terms_frame(self.values, value=pl.Series(values, dtype=pl.Float64))
+
+
+def _with_numbers(table: Table, values: Mapping[str, float]) -> dict[str, Floats]:
+    """The columns that have gaps, filled. One large array is cheaper to get than many."""
+    gaps = {name: rows for name in values if len(rows := np.flatnonzero(table.missing(name)))}
+    filled = dict(zip(gaps, np.empty((len(gaps), table.height)), strict=True))
+    for name, column in filled.items():
+        column[:] = table[name]
+        column[gaps[name]] = values[name]
+    return filled
 
 
 def as_floats(table: Table, names: Iterable[str]) -> Table:

@@ -14,11 +14,11 @@ from foldwise.core.protocols import Learned
 from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Array, Floats, Ints, read_only
+from foldwise.recipes.columnwise import moments, standardize
 from foldwise.recipes.learned import terms_frame
 from foldwise.recipes.selectors import Term, all_date_predictors, all_predictors, has_type
 from foldwise.recipes.step import step
 from foldwise.recipes.steps.impute import Filled, as_floats, fill_by, filled_at
-from foldwise.recipes.steps.scaling import moments
 from foldwise.recipes.training import Training
 
 __all__ = ["step_impute_knn", "step_impute_linear"]
@@ -46,9 +46,7 @@ class _Design:
         x = self.indicators.apply(table.select(self.names)).matrix()
         if np.isinf(x).any():
             raise DataError("It cannot impute from infinite values. Use step_clip() first.")
-        x -= self.mean
-        x /= np.where(self.sd == 0, np.inf, self.sd)
-        return np.nan_to_num(x, copy=False)
+        return np.nan_to_num(standardize(x, self.mean, self.sd), copy=False)
 
 
 @frozen(eq=False)

@@ -15,10 +15,10 @@ from foldwise.core.protocols import Learned
 from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Floats, read_only
+from foldwise.recipes.columnwise import moments, standardize
 from foldwise.recipes.learned import Derived, Made, Removed, spent, terms_frame, warn_unless_finite
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
-from foldwise.recipes.steps.scaling import moments
 from foldwise.recipes.training import Training
 
 __all__ = ["step_classdist", "step_pca", "step_pls"]
@@ -43,17 +43,9 @@ class Basis:
         blocks: dict[int, Floats] = table.cached(self, dict, slot="scores")
         starts = range(0, count, _BLOCK)
         if wanted := [start for start in starts if start not in blocks]:
-            x = _standardized(table.matrix(self.terms), self.center, self.spread)
+            x = standardize(table.matrix(self.terms), self.center, self.spread)
             blocks.update({start: self.weights[start : start + _BLOCK] @ x.T for start in wanted})
         return [score for start in starts for score in blocks[start]][:count]
-
-
-def _standardized(x: Floats, center: Floats | None, spread: Floats | None) -> Floats:
-    if center is not None:
-        x -= center
-    if spread is not None:
-        x /= np.where(spread == 0, np.inf, spread)
-    return x
 
 
 @frozen(eq=False)
@@ -110,9 +102,9 @@ def _pca(train: Training, names: tuple[str, ...], center: bool, scale: bool) -> 
     x = train.matrix(names, missing=False)
     degrees = max(len(x) - 1, 1)
     mean = moments(x.copy(order="F"))[0] if center else None
-    x = _standardized(x, mean, None)
+    x = standardize(x, mean, None)
     spread = np.sqrt(np.einsum("ij,ij->j", x, x) / degrees) if scale else None
-    axes, squares = _principal_axes(_standardized(x, None, spread))
+    axes, squares = _principal_axes(standardize(x, None, spread))
     return Basis(names, _oriented(axes), read_only(squares / degrees), mean, spread)
 
 
@@ -167,8 +159,8 @@ def _pls(train: Training, names: tuple[str, ...], target: str, count: int, scale
     train.check_complete(target)
     y = train.targets(target)[1].T
     mean, sd = moments(x.copy(order="F"))
-    x = _standardized(x, mean, sd if scale else None)
-    cross = x.T @ _standardized(y.copy(), *moments(y.copy()))
+    x = standardize(x, mean, sd if scale else None)
+    cross = x.T @ standardize(y.copy(), *moments(y.copy()))
     weights, loadings = np.zeros((2, count, len(names)))
     variances, exhausted = np.zeros(count), 1e-12 * np.linalg.norm(cross)
     for i in range(count):

@@ -11,14 +11,12 @@ from foldwise.core.errors import SpecError
 from foldwise.core.protocols import Learned, Rescaling
 from foldwise.core.table import Table
 from foldwise.core.values import Floats, read_only
+from foldwise.recipes.columnwise import standardized
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
 
 __all__ = ["step_center", "step_normalize", "step_range", "step_scale"]
-
-
-_CELLS_AT_ONCE = 2**16
 
 
 def _zero_for_nan(values: Floats) -> Floats:
@@ -44,10 +42,7 @@ class Rescaled(Learned):
     limits: tuple[float, float] | None = None
 
     def apply(self, table: Table) -> Table:
-        x = table.matrix(self.terms)
-        x -= self.shift
-        if (self.spread != 1).any():
-            x /= np.where(self.spread == 0, np.inf, self.spread)
+        x = standardized(table, self.terms, self.shift, self.spread)
         if self.offset:
             x += self.offset
         if self.limits:
@@ -71,33 +66,6 @@ class Rescaled(Learned):
         return frame.unpivot(index="terms", variable_name="statistic")
 
 
-def moments(x: Floats) -> tuple[Floats, Floats]:
-    """Each column's mean and sample standard deviation, leaving missing values out.
-
-    It overwrites `x`. A constant column has exactly its value and 0, and an empty one NaN and 0.
-    """
-    gaps = np.isnan(x) if np.isnan(x.sum()) else None
-    count = len(x) if gaps is None else len(x) - gaps.sum(axis=0)
-    # Measuring from a value of the column itself leaves no rounding error in a constant one.
-    anchor = x[0].copy() if gaps is None else np.fmax.reduce(x, axis=0)
-    x -= anchor
-    if gaps is not None:
-        x[gaps] = 0
-    mean = x.sum(axis=0) / np.maximum(count, 1)
-    x -= mean
-    if gaps is not None:
-        x[gaps] = 0
-    variance = np.einsum("ij,ij->j", x, x) / np.maximum(count - 1, 1)
-    return read_only(anchor + mean), read_only(np.sqrt(variance))
-
-
-def _moments_of(train: Training, names: tuple[str, ...]) -> Floats:
-    """Means and standard deviations, from a few columns at a time, which stay in the cache."""
-    width = max(_CELLS_AT_ONCE // max(train.rows.height, 1), 1)
-    parts = [moments(train.matrix(names[i : i + width])) for i in range(0, len(names), width)]
-    return read_only(np.concatenate([np.empty((2, 0)), *parts], axis=1))
-
-
 @step()
 def step_center(train: Training, *terms: Term, undo: bool = True) -> Rescaled:
     """Subtract each column's training mean.
@@ -110,7 +78,7 @@ def step_center(train: Training, *terms: Term, undo: bool = True) -> Rescaled:
     [-2.0, None, 2.0]
     """
     names = train.numeric(terms, outcome=True)
-    mean, _ = _moments_of(train, names)
+    mean, _ = train.moments(names)
     return Rescaled(
         names, mean, np.ones(len(names)), {"value": mean}, train.outcome_among(names), undo
     )
@@ -129,7 +97,7 @@ def step_scale(
     [1.0, 2.0, 3.0]
     """
     names = train.numeric(terms, outcome=True)
-    mean, sd = _moments_of(train, names)
+    mean, sd = train.moments(names)
     shift, spread = np.where(sd == 0, mean, 0.0), sd * factor
     return Rescaled(names, shift, spread, {"value": spread}, train.outcome_among(names), undo)
 
@@ -145,7 +113,7 @@ def step_normalize(train: Training, *terms: Term, undo: bool = True) -> Rescaled
     [-1.0, 0.0, 1.0]
     """
     names = train.numeric(terms, outcome=True)
-    mean, sd = _moments_of(train, names)
+    mean, sd = train.moments(names)
     return Rescaled(names, mean, sd, {"mean": mean, "sd": sd}, train.outcome_among(names), undo)
 
 

@@ -1,0 +1,54 @@
+"""Arithmetic on numeric columns, in blocks small enough to stay in the processor's cache."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from foldwise.core.table import Table
+from foldwise.core.values import Floats, read_only
+
+_CELLS_AT_ONCE = 2**16
+
+
+def blocks(count: int, cells_each: int) -> Iterator[slice]:
+    """Runs of `count` rows or columns: many if they are short, and one at a time if long."""
+    size = max(_CELLS_AT_ONCE // max(cells_each, 1), 1)
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def standardize(x: Floats, center: Floats | None, spread: Floats | None) -> Floats:
+    """Centre and scale the columns of `x` in place. One whose spread is 0 becomes 0."""
+    if center is not None:
+        x -= center
+    if spread is not None and (spread != 1).any():
+        x /= np.where(spread == 0, np.inf, spread)
+    return x
+
+
+def standardized(table: Table, names: Sequence[str], center: Floats, spread: Floats) -> Floats:
+    """Some columns, centred and scaled, as a new (rows, columns) array in Fortran order."""
+    made = np.empty((len(names), table.height))
+    for part in blocks(len(names), table.height):
+        np.concatenate([table[name] for name in names[part]], out=made[part].reshape(-1))
+        standardize(made[part].T, center[part], spread[part])
+    return made.T
+
+
+def moments(x: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and sample standard deviation, leaving missing values out.
+
+    It overwrites `x`. A constant column has exactly its value and 0, and an empty one NaN and 0.
+    """
+    gaps = np.isnan(x) if np.isnan(x.sum()) else None
+    count = len(x) if gaps is None else len(x) - gaps.sum(axis=0)
+    # Measuring from a value of the column itself leaves no rounding error in a constant one.
+    anchor = x[0].copy() if gaps is None else np.fmax.reduce(x, axis=0)
+    x -= anchor
+    if gaps is not None:
+        x[gaps] = 0
+    mean = x.sum(axis=0) / np.maximum(count, 1)
+    x -= mean
+    if gaps is not None:
+        x[gaps] = 0
+    variance = np.einsum("ij,ij->j", x, x) / np.maximum(count - 1, 1)
+    return read_only(anchor + mean), read_only(np.sqrt(variance))
