@@ -150,6 +150,7 @@ from foldwise.workflows.building import *
 from foldwise.workflows.extracting import *
 from foldwise.workflows.fitted import *
 from foldwise.workflows.predicting import *
+from foldwise.workflows.tidying import *
 from foldwise.workflows.workflow import *
 
 # Type checkers follow the star imports above, and could not follow this.

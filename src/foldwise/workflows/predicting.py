@@ -7,11 +7,9 @@ import polars as pl
 from foldwise.core.display import ActsAsFrame
 from foldwise.core.errors import ArgumentError, SpecError
 from foldwise.core.frames import FrameLike, as_frame, check_new_names, frame_of
-from foldwise.core.generics import tidy
-from foldwise.core.protocols import Predictor
 from foldwise.core.space import check_closed
 from foldwise.core.table import Table
-from foldwise.core.verbs import Subjects, instance_of, verb
+from foldwise.core.verbs import Subjects, verb
 from foldwise.recipes.prepped import analysis_of, as_split
 from foldwise.splits.split import Split
 from foldwise.workflows.building import WORKFLOW, Preprocessor, as_workflow
@@ -113,8 +111,3 @@ def _residuals(x: FittedWorkflow, frame: pl.DataFrame, predicted: pl.Series) -> 
         return []
     truth = x.scored_truth(x.task.truth(outcomes))
     return [pl.Series(".resid", truth - predicted.to_numpy(), nan_to_null=True)]
-
-
-@tidy.register(instance_of(Predictor, "a fitted workflow"))
-def _tidy(x: Predictor) -> pl.DataFrame:
-    return x.tidy()
