@@ -12,6 +12,7 @@ from foldwise.core.limits import check_matrix_fits
 from foldwise.core.nominal import MISSING, Nominal
 from foldwise.core.protocols import Learned
 from foldwise.core.table import Column, Table
+from foldwise.core.threads import on_threads, threads_for
 from foldwise.core.values import Array, Floats, Ints, read_only
 
 # Up to here the number of numpy calls is what costs, so all columns are compared in one.
@@ -95,7 +96,8 @@ class Indicators(Learned):
             column.check_not_misread(name, where)
         _check_size(table.height, columns, where)
         first = 0 if one_hot else 1
-        encoded = tuple(_encode(name, column, first) for name, column in columns.items())
+        threads = threads_for(table.height * len(columns))
+        encoded = tuple(on_threads(lambda item: _encode(*item, first), columns.items(), threads))
         owners = [i for i, column in enumerate(encoded) for _ in column.names]
         wanted = [level for column in encoded for level in range(first, len(column.levels))]
         # A negative code reaches back to the False entries that end the column before.
@@ -116,9 +118,13 @@ class Indicators(Learned):
         return self._one_by_one(table)
 
     def _one_by_one(self, table: Table) -> Iterator[tuple[str, Column]]:
+        def encode(column: _Encoded) -> tuple[Array, list[str]]:
+            return column.indicators(as_nominal(table, column.name))
+
         unseen = {}
-        for column in self.encoded:
-            block, unseen[column.name] = column.indicators(as_nominal(table, column.name))
+        blocks = on_threads(encode, self.encoded, threads_for(table.height * len(self.encoded)))
+        for column, (block, levels) in zip(self.encoded, blocks, strict=True):
+            unseen[column.name] = levels
             yield from zip(column.names, block, strict=True)
         warn_of_new_levels(unseen)
 

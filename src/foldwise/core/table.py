@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from foldwise.core.errors import DataError
 from foldwise.core.frames import check_new_names, frame_of
 from foldwise.core.nominal import MISSING, Nominal
+from foldwise.core.threads import on_threads, threads_for
 from foldwise.core.values import Array, Floats, Ints
 
 T = TypeVar("T")
@@ -143,11 +144,13 @@ class Table:
     def take(self, index: Ints | slice) -> "Table":
         """Some rows, by position."""
         height = len(range(self.height)[index] if isinstance(index, slice) else index)
-        taken: dict[str, Column] = {
-            name: column.take(index) if isinstance(column, Nominal) else column[index]
-            for name, column in self.columns.items()
-        }
-        return Table(taken, height, self.dtypes)
+
+        def taken(column: Column) -> Column:
+            return column.take(index) if isinstance(column, Nominal) else column[index]
+
+        threads = 1 if isinstance(index, slice) else threads_for(height * len(self.columns))
+        columns = on_threads(taken, self.columns.values(), threads)
+        return Table(dict(zip(self.columns, columns, strict=True)), height, self.dtypes)
 
     def select(self, names: Iterable[str]) -> "Table":
         return self._with({name: self[name] for name in names})

@@ -2,7 +2,7 @@
 
 import functools
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import polars as pl
@@ -15,6 +15,7 @@ from foldwise.core.scoring import Scorer
 from foldwise.core.values import Array, Floats
 from foldwise.metrics.sets import MetricSet
 from foldwise.splits.split import Resamples
+from foldwise.workflows.workflow import Workflow
 
 
 @frozen(eq=False, slots=False)
@@ -87,3 +88,9 @@ class Cell:
     fell_back: bool = False
     seconds: float = 0.0
     error: BaseException | None = None
+
+
+Emit = Callable[[Cell], None]
+Candidates = Sequence[tuple[int, Workflow]]
+# Told, before each piece of work, what it is and how to list the candidates that depend on it.
+Watch = Callable[[str, Callable[[], Candidates]], None]

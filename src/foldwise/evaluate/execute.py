@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from foldwise.evaluate.cells import Cell, Job
+from foldwise.evaluate.cells import Cell, Emit, Job
 from foldwise.evaluate.control import Control
 from foldwise.evaluate.running.dispatch import dispatch
 from foldwise.evaluate.running.progress import counting
 from foldwise.evaluate.running.work import Scoring, Unit
-from foldwise.evaluate.score import Emit
 from foldwise.evaluate.storage.store import through_store
 from foldwise.workflows.workflow import Workflow
 

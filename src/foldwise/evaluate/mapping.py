@@ -10,7 +10,7 @@ from attrs import frozen
 from foldwise.core.errors import ArgumentError, warn
 from foldwise.core.frames import as_frame, is_frame, series_of
 from foldwise.core.verbs import Subject, verb
-from foldwise.evaluate.cells import Cell, Note
+from foldwise.evaluate.cells import Cell, Emit, Note, Watch
 from foldwise.evaluate.control import Control
 from foldwise.evaluate.listening import listening
 from foldwise.evaluate.partial import keeping_partial
@@ -18,7 +18,6 @@ from foldwise.evaluate.running.budget import ON_WORKER
 from foldwise.evaluate.running.dispatch import dispatch
 from foldwise.evaluate.running.progress import counting
 from foldwise.evaluate.running.work import Unit, Work
-from foldwise.evaluate.score import Emit, Watch
 from foldwise.evaluate.verdict import with_trace
 from foldwise.splits.split import Resamples, Split, as_resamples
 from foldwise.workflows.workflow import Workflow

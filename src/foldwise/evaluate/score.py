@@ -13,7 +13,7 @@ from foldwise.core.modes import Request
 from foldwise.core.protocols import Predictor
 from foldwise.core.rows import Rows
 from foldwise.core.values import Array
-from foldwise.evaluate.cells import Cell, Job, Note
+from foldwise.evaluate.cells import Candidates, Cell, Emit, Job, Note, Watch
 from foldwise.evaluate.listening import listening
 from foldwise.evaluate.plan import Branch, Family, Fit, Lead, Plan, candidates_of, make_plan
 from foldwise.evaluate.scoreboard import Scoreboard
@@ -22,11 +22,6 @@ from foldwise.recipes.prepped import Lessons
 from foldwise.workflows.building import as_workflow
 from foldwise.workflows.fitted import FittedWorkflow
 from foldwise.workflows.workflow import Workflow
-
-Emit = Callable[[Cell], None]
-Candidates = Sequence[tuple[int, Workflow]]
-# Told, before each piece of work, what it is and how to list the candidates that depend on it.
-Watch = Callable[[str, Callable[[], Candidates]], None]
 
 
 def _unwatched(location: str, candidates: Callable[[], Candidates]) -> None:
@@ -88,9 +83,8 @@ class _Walk:
     def __init__(self, job: Job, split: int, emit: Emit, watch: Watch, prompt: bool) -> None:
         self.job, self.split, self.emit, self.watch = job, split, emit, watch
         self.prompt = prompt
-        self.workflows: dict[int, Workflow] = {}
         self.held_out = job.resamples[split].assessment_rows
-        self.board = Scoreboard(job, split, self.held_out, emit, self.begin_metric)
+        self.board = Scoreboard(job, split, self.held_out, emit, watch)
         self.heard: list[str] = []
         self.location, self.clock = "", time.perf_counter()
 
@@ -138,11 +132,6 @@ class _Walk:
         self.location = location
         self.watch(location, candidates)
 
-    def begin_metric(self, name: str, cells: Sequence[Cell]) -> None:
-        self.watch(
-            f"metric {name}", lambda: [(c.candidate, self.workflows[c.candidate]) for c in cells]
-        )
-
     def advance(self, branch: Branch, state: _State) -> _State:
         lessons, training = state.lessons.learn(branch.stage, state.training)
         new = lessons.apply_last(state.new, training)
@@ -181,7 +170,6 @@ class _Walk:
         notes: tuple[Note, ...],
     ) -> None:
         number, workflow = candidate
-        self.workflows[number] = workflow
         try:
             self.begin("adjusting" if workflow.adjustments else "predicting", lambda: [candidate])
             fitted = workflow.assemble(
@@ -206,7 +194,7 @@ class _Walk:
             extract=extract,
             seconds=self.lap(),
         )
-        self.board.add(cell)
+        self.board.add(cell, workflow)
         self.heard.clear()
 
     def predictions(self, fitted: FittedWorkflow, new: Rows) -> dict[Request, Array]:

@@ -11,7 +11,8 @@ import polars as pl
 from foldwise.core.frames import column_of, positions
 from foldwise.core.scoring import Scorer, Truth
 from foldwise.core.values import Array, Floats, Ints, changed
-from foldwise.evaluate.cells import Cell, Job, Note
+from foldwise.evaluate.cells import Cell, Emit, Job, Note, Watch
+from foldwise.workflows.workflow import Workflow
 
 # Predictions wait no longer than this, so that finished fits are reported and memory stays flat.
 _LONGEST_WAIT = 0.2
@@ -21,22 +22,17 @@ _MOST_VALUES = 4_000_000
 class Scoreboard:
     """Takes cells that have predictions, and passes them to `emit` with their scores."""
 
-    def __init__(
-        self,
-        job: Job,
-        split: int,
-        held_out: Ints,
-        emit: Callable[[Cell], None],
-        announce: Callable[[str, list[Cell]], None],
-    ) -> None:
+    def __init__(self, job: Job, split: int, held_out: Ints, emit: Emit, watch: Watch) -> None:
         self.job, self.split, self.held_out, self.emit = job, split, held_out, emit
-        self.announce = announce
+        self.watch = watch
+        self.workflows: dict[int, Workflow] = {}
         self.everyones = job.truth
         self.truth: Array = self.everyones[held_out]
         self.waiting: list[Cell] = []
         self.size, self.since = 0, time.perf_counter()
 
-    def add(self, cell: Cell) -> None:
+    def add(self, cell: Cell, workflow: Workflow) -> None:
+        self.workflows[cell.candidate] = workflow
         self.waiting.append(cell)
         self.size += sum(values.size for values in (cell.predictions or {}).values())
         if self.size > _MOST_VALUES or time.perf_counter() - self.since > _LONGEST_WAIT:
@@ -70,8 +66,9 @@ class Scoreboard:
         )
         scores = np.empty((len(cells), len(job.scorers)))
         errors: dict[tuple[int, int], Exception] = {}
+        candidates = [(cell.candidate, self.workflows[cell.candidate]) for cell in cells]
         for j, scorer in enumerate(job.scorers):
-            self.announce(scorer.measure.name, cells)
+            self.watch(f"metric {scorer.measure.name}", lambda: candidates)
             stacked = np.array([self._predictions(cell, scorer) for cell in cells])
             scores[:, j] = _scores(scorer, truth, stacked, functools.partial(_keep, errors, j))
         undefined = [any(map(math.isnan, own)) for own in scores.tolist()]

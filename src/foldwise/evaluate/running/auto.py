@@ -12,6 +12,7 @@ from typing import Any
 
 from foldwise.core.limits import memory_limit
 from foldwise.core.threads import usable_cores
+from foldwise.evaluate.cells import Candidates
 from foldwise.evaluate.partial import StoreError
 from foldwise.evaluate.running.backlog import Backlog
 from foldwise.evaluate.running.budget import Budget
@@ -22,7 +23,6 @@ from foldwise.evaluate.running.pool import POOL
 from foldwise.evaluate.running.shipping import CannotTravel
 from foldwise.evaluate.running.task import Stop
 from foldwise.evaluate.running.work import Work
-from foldwise.evaluate.score import Candidates
 
 # Seconds of work left, from which a warm worker is worth a message, and a cold one its start.
 _WORTH_SENDING, _WORTH_STARTING = 0.025, 0.6

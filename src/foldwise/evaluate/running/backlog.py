@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable
 
 from attrs import evolve
 
-from foldwise.evaluate.cells import Cell
+from foldwise.evaluate.cells import Cell, Emit
 from foldwise.evaluate.running.costs import Cost, Meter
 from foldwise.evaluate.running.work import Unit
-from foldwise.evaluate.score import Emit
 
 # Seconds. A shorter piece costs more to hand over than it saves.
 _SHORTEST = 0.01

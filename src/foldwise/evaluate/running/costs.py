@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from attrs import frozen
 
+from foldwise.evaluate.cells import Candidates
 from foldwise.evaluate.running.work import MODEL_STAGE, Unit
-from foldwise.evaluate.score import Candidates
 
 
 class Stopwatch:

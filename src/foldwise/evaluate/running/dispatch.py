@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from foldwise.core.threads import THREAD_SHARE, available_threads
+from foldwise.evaluate.cells import Candidates, Emit
 from foldwise.evaluate.control import Control
 from foldwise.evaluate.running.auto import Auto
 from foldwise.evaluate.running.backlog import Backlog
@@ -15,7 +16,6 @@ from foldwise.evaluate.running.executors import OnProcesses, OnThreads
 from foldwise.evaluate.running.parcels import Parcels
 from foldwise.evaluate.running.serving import off_the_clock
 from foldwise.evaluate.running.work import Unit, Work
-from foldwise.evaluate.score import Candidates, Emit
 
 
 def dispatch(work: Work, units: Sequence[Unit], control: Control, emit: Emit) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from attrs import frozen
 
 from foldwise.core.threads import available_threads
-from foldwise.evaluate.cells import Cell
+from foldwise.evaluate.cells import Candidates, Cell
 from foldwise.evaluate.running.backlog import Backlog
 from foldwise.evaluate.running.budget import Budget
 from foldwise.evaluate.running.costs import Cost
@@ -20,7 +20,6 @@ from foldwise.evaluate.running.parcels import Parcels
 from foldwise.evaluate.running.shipping import Opened, Returner, unpack
 from foldwise.evaluate.running.task import Stop, run_task
 from foldwise.evaluate.running.work import Unit, Work
-from foldwise.evaluate.score import Candidates
 
 _MOST_HELD = 4
 _PATIENCE = 0.2

@@ -18,13 +18,12 @@ from typing import Any
 
 from attrs import field, frozen
 
-from foldwise.evaluate.cells import Cell
+from foldwise.evaluate.cells import Candidates, Cell
 from foldwise.evaluate.running.costs import Cost, Stopwatch
 from foldwise.evaluate.running.shipping import CannotTravel, Opened, Returner, unpack
 from foldwise.evaluate.running.status import Status
 from foldwise.evaluate.running.task import run_task
 from foldwise.evaluate.running.work import Unit, Work
-from foldwise.evaluate.score import Candidates
 from foldwise.evaluate.usercode import is_users
 
 THREAD_VARIABLES = (

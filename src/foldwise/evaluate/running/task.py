@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from foldwise.evaluate.cells import Candidates, Emit
 from foldwise.evaluate.running.budget import ON_WORKER, Budget
 from foldwise.evaluate.running.costs import Cost, Meter
 from foldwise.evaluate.running.work import Unit, Work
-from foldwise.evaluate.score import Candidates, Emit
 
 # Told the unit's position in its task, the stage, and the candidates that depend on it.
 Announce = Callable[[int, str, Candidates], None]

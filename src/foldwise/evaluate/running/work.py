@@ -11,11 +11,11 @@ import polars as pl
 from attrs import evolve, frozen
 from toolz import groupby
 
-from foldwise.evaluate.cells import Cell, Job
+from foldwise.evaluate.cells import Cell, Emit, Job, Watch
 from foldwise.evaluate.control import ENCLOSING, Control
 from foldwise.evaluate.listening import HOOK
 from foldwise.evaluate.plan import Plan, candidates_of, make_plan
-from foldwise.evaluate.score import Emit, Watch, score_split, stand_in, stand_ins
+from foldwise.evaluate.score import score_split, stand_in, stand_ins
 from foldwise.workflows.building import as_workflow
 from foldwise.workflows.workflow import Workflow
 

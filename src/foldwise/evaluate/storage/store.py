@@ -11,10 +11,9 @@ import polars as pl
 from attrs import evolve
 
 from foldwise.core.errors import warn
-from foldwise.evaluate.cells import Cell, Job
+from foldwise.evaluate.cells import Cell, Emit, Job
 from foldwise.evaluate.partial import StoreError
 from foldwise.evaluate.running.work import Numbers, Scoring, Unit
-from foldwise.evaluate.score import Emit
 from foldwise.evaluate.storage import files
 from foldwise.evaluate.storage.keys import Keys, NoKey
 from foldwise.evaluate.storage.records import SCHEMA, Record, from_record, survives, to_record

@@ -10,7 +10,7 @@ from foldwise.core.protocols import Needs
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats, Ints
 from foldwise.models.engine import shared_matrix
-from foldwise.models.engines.moments import row_blocks
+from foldwise.models.engines.moments import by_blocks
 
 NUMBERS = Needs("dummies", missing=False, infinite=False)
 INTERCEPT = "(Intercept)"
@@ -28,7 +28,8 @@ def linear_scores(x: Table, coefficients: Floats) -> Floats:
     if x.height * len(x.columns) <= _MOST_SHARED_CELLS:
         scores: Floats = slopes @ shared_matrix(x).T
     else:
-        scores = np.concatenate([slopes @ b for _, b in row_blocks(arrays(x), x.height)], axis=-1)
+        parts = by_blocks(lambda _, block: slopes @ block, arrays(x), x.height)
+        scores = np.concatenate(list(parts), axis=-1)
     scores += coefficients[..., :1]
     return scores
 

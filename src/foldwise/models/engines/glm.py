@@ -26,7 +26,7 @@ from foldwise.models.engines.likelihoods import (
     multinomial,
     poisson,
 )
-from foldwise.models.engines.moments import row_blocks
+from foldwise.models.engines.moments import by_blocks
 from foldwise.models.engines.own_arguments import unpenalised
 from foldwise.models.linear import logistic_reg, multinom_reg, poisson_reg
 
@@ -121,9 +121,13 @@ def _orthonormal(x: Table, solution: LeastSquares) -> tuple[Floats, Floats]:
     kept, means = solution.kept, solution.means[solution.kept]
     whitener = solution.whitener * math.sqrt(solution.total)
     basis, columns = np.ones((len(kept) + 1, x.height)), arrays(x)
-    for rows, block in row_blocks([columns[j] for j in kept], x.height):
+
+    def whitened(rows: slice, block: Floats) -> tuple[slice, Floats]:
         block -= means[:, None]
-        basis[1:, rows] = whitener.T @ block
+        return rows, whitener.T @ block
+
+    for rows, part in by_blocks(whitened, [columns[j] for j in kept], x.height):
+        basis[1:, rows] = part
     back = np.eye(len(basis))
     back[0, 1:], back[1:, 1:] = -means @ whitener, whitener
     return basis, back

@@ -12,12 +12,11 @@ from foldwise.core.checks import NonNegative, checked
 from foldwise.core.errors import ArgumentError, SpecError, counted, listed, suggest, warn
 from foldwise.core.modes import Request
 from foldwise.core.table import Table
-from foldwise.core.threads import thread_limit
+from foldwise.core.threads import thread_limit, threads_for
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Array, Floats, read_only
 from foldwise.models.engine import Design, EngineFit, Settings
 from foldwise.models.engines.coefficients import NUMBERS, linear_scores, term_table
-from foldwise.models.engines.common import threads_for
 from foldwise.models.engines.elastic_net import Gaussian, Generalised, Problem
 from foldwise.models.engines.likelihoods import Likelihood, Response, binomial, multinomial, poisson
 from foldwise.models.engines.own_arguments import taking

@@ -4,13 +4,13 @@ Cholesky on the centred cross-products is used while it keeps about ten digits. 
 block by block, takes over when it would not.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from attrs import field, frozen
 
 from foldwise.core.values import Array, Floats, Ints, read_only
-from foldwise.models.engines.moments import ROUNDING, Moments, row_blocks, spreads
+from foldwise.models.engines.moments import ROUNDING, Moments, by_blocks, spreads
 
 # As in R, a column is aliased when earlier ones leave less than this share of its length.
 _ALIASED = 1e-7
@@ -70,10 +70,12 @@ class _Rows:
         varying = np.flatnonzero(lengths[:-1])
         return self._by_cholesky(varying, negligible) or self._by_qr(varying, negligible)
 
-    def _blocks(self) -> Iterator[Floats]:
-        for rows, block in row_blocks(self.columns, len(self.columns[0])):
+    def _by_blocks(self, work: Callable[[Floats], Floats]) -> Iterator[Floats]:
+        def centred(rows: slice, block: Floats) -> Floats:
             block -= self.moments.means[:, None]
-            yield block if self.weights is None else block * np.sqrt(self.weights[rows])
+            return work(block if self.weights is None else block * np.sqrt(self.weights[rows]))
+
+        return by_blocks(centred, self.columns, len(self.columns[0]))
 
     def _by_cholesky(self, varying: Ints, negligible: Floats) -> LeastSquares | None:
         """Exact aliases, as dummies often are, need only a look at their residuals to confirm."""
@@ -89,7 +91,7 @@ class _Rows:
             contrasts = np.zeros((len(others), len(gram)))
             contrasts[:, kept] = -slopes.T
             contrasts[np.arange(len(others)), others] = 1
-            left = np.sum([np.square(contrasts @ b).sum(axis=1) for b in self._blocks()], axis=0)
+            left = sum(self._by_blocks(lambda block: np.square(contrasts @ block).sum(axis=1)))
         if np.any(np.sqrt(left[:-1]) > negligible[others[:-1]]):
             return None
         total, means = self.moments.total, self.moments.means
@@ -97,14 +99,18 @@ class _Rows:
 
     def _by_qr(self, varying: Ints, negligible: Floats) -> LeastSquares:
         root = np.empty((0, len(self.columns)))
-        for block in self._blocks():
-            root = np.asarray(np.linalg.qr(np.vstack([root, block.T]), mode="r"))
+        for part in self._by_blocks(lambda block: _triangle(block.T)):
+            root = _triangle(np.vstack([root, part])) if len(root) else part
         kept, basis = _ordered_basis(root, varying, negligible)
         whitener = np.linalg.inv(np.triu(basis @ root[:, kept]))
         effects = basis @ root[:, -1]
         left = float(np.square(root[:, -1] - effects @ basis).sum())
         total, means = self.moments.total, self.moments.means
         return LeastSquares(total, means, kept, whitener, whitener @ effects, left)
+
+
+def _triangle(rows: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def _ordered_cholesky(gram: Floats, order: Ints, negligible: Floats) -> tuple[Ints, Floats]:

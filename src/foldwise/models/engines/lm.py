@@ -14,7 +14,7 @@ from foldwise.core.values import Array, Floats, read_only
 from foldwise.models.engine import Design, EngineFit, Settings
 from foldwise.models.engines.coefficients import NUMBERS, arrays, linear_scores, wald_table
 from foldwise.models.engines.least_squares import LeastSquares, least_squares
-from foldwise.models.engines.moments import row_blocks
+from foldwise.models.engines.moments import by_blocks
 from foldwise.models.engines.own_arguments import unpenalised
 from foldwise.models.linear import linear_reg
 
@@ -48,10 +48,8 @@ class LmFit(EngineFit):
         return np.column_stack([centre - reach, centre + reach])
 
     def _leverages(self, x: Table) -> Floats:
-        leverages = np.empty(x.height)
-        for rows, block in row_blocks(arrays(x), x.height):
-            leverages[rows] = self._leverage(block.T)
-        return leverages
+        parts = by_blocks(lambda _, block: self._leverage(block.T), arrays(x), x.height)
+        return np.concatenate([np.empty(0), *parts])
 
     def _leverage(self, points: Floats) -> Floats:
         kept, means = self.solution.kept, self.solution.means
