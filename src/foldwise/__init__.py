@@ -88,6 +88,7 @@ from foldwise.models.engines.densities import *
 from foldwise.models.linear import *
 from foldwise.models.neighbors import *
 from foldwise.models.null import *
+from foldwise.models.setters import *
 from foldwise.models.spec import *
 from foldwise.models.survival import *
 from foldwise.models.svm import *

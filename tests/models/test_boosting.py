@@ -173,6 +173,12 @@ def test_resampling_reports_the_stopped_round(engine):
     assert (result[".stop_score"] > 0).all()
 
 
+def test_validation_can_be_given_to_the_engine_as_in_parsnip():
+    spec = boost_tree(stop_iter=3) >> set_engine("xgboost", validation=0.1, max_bin=9)
+
+    assert spec == boost_tree(stop_iter=3, validation=0.1) >> set_engine("xgboost", max_bin=9)
+
+
 def test_the_librarys_own_early_stopping_is_off():
     big = fit(boost_tree(trees=2), "y ~ .", simulated("regression", 10_001))
 

@@ -15,7 +15,8 @@ from foldwise.core.space import parameters_of, with_unique_names, with_values
 from foldwise.core.supervised import CLASS, NUMERIC, PROB
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Array
-from foldwise.models.spec import ModelSpec, set_args
+from foldwise.models.setters import set_args
+from foldwise.models.spec import ModelSpec
 from foldwise.recipes.prepped import as_split
 from foldwise.workflows.building import add_case_weights
 from foldwise.workflows.predicting import fit_split

@@ -9,7 +9,7 @@ __all__ = ["boost_tree"]
 
 @model(
     space=("trees", "min_n", "tree_depth", "learn_rate"),
-    instead={"C5.0": "sklearn", "spark": "sklearn", "catboost": "lightgbm"},
+    instead={"C5.0": "sklearn", "spark": "sklearn", "catboost": "lightgbm", "mboost": "sksurv"},
     mtry=Tune(1, None, whole=True, simpler="low"),
     trees=Tune(10, 1000, whole=True, simpler="low"),
     min_n=Tune(2, 40, whole=True, simpler="high"),

@@ -1,26 +1,25 @@
 """Model specifications, and how a model and its engines are defined."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast, overload
+from typing import Any, Generic, ParamSpec, Self, TypeVar
 
 from attrs import evolve, field, frozen
 
 from foldwise.core.checks import bind_checked
 from foldwise.core.display import call_text
-from foldwise.core.errors import ArgumentError, SpecError, listed, suggest, warn
+from foldwise.core.errors import SpecError, listed, suggest, warn
 from foldwise.core.protocols import STOPPED_ROUND, Model, Needs, Predictor
 from foldwise.core.rows import Rows
 from foldwise.core.signatures import Tunables
 from foldwise.core.tuning import Binder, Tune
 from foldwise.core.values import NO_ARGS, Args
-from foldwise.core.verbs import Definition, Subject, instance_of, verb
+from foldwise.core.verbs import Definition
 from foldwise.models.engine import Design, Engine, EngineFit, FitFamily, Settings
 from foldwise.models.fitted import FittedModel, OnlyClass
 
-__all__ = ["ModelSpec", "set_args", "set_engine", "set_mode"]
+__all__ = ["ModelSpec"]
 
 P = ParamSpec("P")
-M = TypeVar("M", bound=Model)
 F = TypeVar("F", bound=FitFamily)
 MODEL_TYPES: dict[str, "ModelType[...]"] = {}
 _DEFAULT_HOLDOUT = 0.2
@@ -116,7 +115,7 @@ class ModelSpec(Model):
 
     @property
     def definition(self) -> Engine:
-        return self._engine_for(self.mode)
+        return self.engine_for(self.mode)
 
     def _helpers(self) -> list[Engine]:
         """The engines that step in for the default one, unless it was given arguments."""
@@ -124,7 +123,7 @@ class ModelSpec(Model):
             return []
         return [engine for engine in self.kind.engines.values() if engine.steps_in]
 
-    def _engine_for(self, mode: str | None) -> Engine:
+    def engine_for(self, mode: str | None) -> Engine:
         return next((e for e in self._helpers() if mode in e.modes), self.kind.engines[self.engine])
 
     def settings(self) -> Settings:
@@ -186,7 +185,7 @@ class ModelSpec(Model):
             )
             fits = [OnlyClass()] * len(members)
         else:
-            engine = self._engine_for(design.mode)
+            engine = self.engine_for(design.mode)
             fits = engine.fit(design, [member.settings() for member in members])
         names, n_levels = design.x.names, len(rows.task.levels)
         for member, fit in zip(members, fits, strict=True):
@@ -202,86 +201,3 @@ class ModelSpec(Model):
         if self.engine != self.kind.default_engine:
             shown["engine"] = self.engine
         return call_text(self.label, (), shown)
-
-
-MODEL: Subject[Model, Model] = instance_of(Model, "a model or a workflow")
-
-
-class _KeepsType(Protocol):
-    def __call__(self, x: M, /) -> M: ...
-    def __rrshift__(self, x: M) -> M: ...
-    def __rshift__(self, other: Any) -> Any: ...
-
-
-class _Setter(Protocol[P]):
-    """How type checkers see a verb whose result has the type of its subject."""
-
-    @overload
-    def __call__(self, x: M, /, *args: P.args, **kwargs: P.kwargs) -> M: ...
-    @overload
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> _KeepsType: ...
-
-
-def _setter(function: Callable[Concatenate[Model, P], Any]) -> _Setter[P]:
-    return cast("_Setter[P]", verb(MODEL)(function))
-
-
-def _change_specs(x: Model, change: Callable[[ModelSpec], ModelSpec]) -> Any:
-    if isinstance(x, ModelSpec):
-        return change(x)
-    return x.map_members(lambda member: _change_specs(member, change))
-
-
-@_setter
-def set_engine(x: Model, /, engine: str, **engine_args: Any) -> Any:
-    """Choose the engine of a model, or of a workflow's model, and pass it arguments of its own.
-
-    Engine arguments can be `tune()`.
-
-    >>> linear_reg(penalty=0.1) >> set_engine("glmnet")
-    linear_reg(penalty=0.1, engine='glmnet')
-    """
-
-    def change(spec: ModelSpec) -> ModelSpec:
-        main = [name for name in engine_args if name in spec.kind.tunables.parameters]
-        if main:
-            raise ArgumentError(
-                f"set_engine() got {listed(main)}, which belongs to {spec.label}() itself. "
-                "Give it there, or use set_args()."
-            )
-        return evolve(spec, engine=engine, engine_args=engine_args)
-
-    return _change_specs(x, change)
-
-
-@_setter
-def set_mode(x: Model, mode: str) -> Any:
-    """Say what kind of problem a model, or a workflow's model, is for.
-
-    >>> decision_tree() >> set_mode("regression")
-    decision_tree(mode='regression')
-    """
-    return _change_specs(x, lambda spec: evolve(spec, mode=mode))
-
-
-@_setter
-def set_args(x: Model, /, **args: Any) -> Any:
-    """Change arguments of a model, or of a workflow's model, or engine arguments already set.
-
-    >>> nearest_neighbor() >> set_args(neighbors=tune(1, 20))
-    nearest_neighbor(neighbors=tune(1, 20))
-    """
-
-    def change(spec: ModelSpec) -> ModelSpec:
-        tunables = spec.kind.tunables
-        own = {name: value for name, value in args.items() if name in spec.engine_args}
-        main = {name: tunables.check(name, v) for name, v in args.items() if name not in own}
-        known = [*tunables.parameters, *spec.engine_args]
-        if not spec.kind.open_ended and (unknown := [name for name in main if name not in known]):
-            raise ArgumentError(
-                f"{spec.label}() has no argument {unknown[0]!r}. {suggest(unknown[0], known)}"
-            )
-        merged = tunables.without_defaults(spec.args | main)
-        return evolve(spec, args=merged, engine_args=spec.engine_args | own)
-
-    return _change_specs(x, change)
