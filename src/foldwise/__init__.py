@@ -103,6 +103,7 @@ from foldwise.plots.autoplot import *
 from foldwise.recipes.prepped import *
 from foldwise.recipes.recipe import *
 from foldwise.recipes.selectors import *
+from foldwise.recipes.steps.classdist import *
 from foldwise.recipes.steps.columns import *
 from foldwise.recipes.steps.custom import *
 from foldwise.recipes.steps.dates import *
@@ -118,6 +119,7 @@ from foldwise.recipes.steps.levels import *
 from foldwise.recipes.steps.mutate import *
 from foldwise.recipes.steps.power import *
 from foldwise.recipes.steps.projections import *
+from foldwise.recipes.steps.quantiles import *
 from foldwise.recipes.steps.robustify import *
 from foldwise.recipes.steps.sampling import *
 from foldwise.recipes.steps.scaling import *

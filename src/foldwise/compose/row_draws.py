@@ -10,7 +10,7 @@ from foldwise.core.rows import Rows
 from foldwise.core.seeds import derive_seed
 from foldwise.core.table import Column, Table
 from foldwise.core.values import Floats
-from foldwise.recipes.intake import Blueprint
+from foldwise.recipes.blueprint import Blueprint
 
 Keys = NDArray[np.uint64]
 

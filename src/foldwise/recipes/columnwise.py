@@ -37,7 +37,8 @@ def standardized(table: Table, names: Sequence[str], center: Floats, spread: Flo
 def moments(x: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and sample standard deviation, leaving missing values out.
 
-    It overwrites `x`. A constant column has exactly its value and 0, and an empty one NaN and 0.
+    It leaves `x` centred, with 0 where a value was missing. A constant column has exactly its value
+    and 0, and an empty one NaN and 0.
     """
     gaps = np.isnan(x) if np.isnan(x.sum()) else None
     count = len(x) if gaps is None else len(x) - gaps.sum(axis=0)

@@ -67,9 +67,10 @@ class Inputs:
         return cls(names, _schema(table, names))
 
     def frame(self, table: Table) -> pl.DataFrame:
+        read = set(self.names)
         columns = [
             _as_in_training(table.series(name), dtype)
-            if name in self.names
+            if name in read
             else pl.Series(dtype=dtype).clear(table.height).alias(name)
             for name, dtype in self.schema.items()
         ]
@@ -77,7 +78,8 @@ class Inputs:
 
     def check_same_meaning(self, expr: pl.Expr, frame: pl.DataFrame) -> None:
         """Fractions in an integer column, or new levels, change its type for the whole batch."""
-        changed = [name for name in self.names if frame.schema[name] != self.schema[name]]
+        given = frame.schema
+        changed = [name for name in self.names if given[name] != self.schema[name]]
         if not changed:
             return
         selectors, trained = _selectors(expr), pl.DataFrame(schema=dict(self.schema))

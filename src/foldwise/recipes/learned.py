@@ -69,6 +69,14 @@ def warn_unless_finite(name: str, made: Floats, *sources: Floats) -> Floats:
     return made
 
 
+def warn_of_outsiders(count: int, name: str, cure: str) -> None:
+    if count:
+        warn(
+            f"{counted(count, 'value')} of {name!r} outside the training range became missing. "
+            + cure
+        )
+
+
 Made = Iterator[tuple[str, Column]]
 
 

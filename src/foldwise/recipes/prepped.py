@@ -18,7 +18,8 @@ from foldwise.core.space import check_closed
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Frozen
 from foldwise.core.verbs import verb
-from foldwise.recipes.intake import Blueprint, Roles, warn_of_outcome_copies
+from foldwise.recipes.blueprint import Blueprint
+from foldwise.recipes.intake import Roles, warn_of_outcome_copies
 from foldwise.recipes.learned import located
 from foldwise.recipes.recipe import Recipe, steps_frame
 from foldwise.recipes.step import Step

@@ -1,14 +1,14 @@
 """Steps: how one is defined, and what they all share."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Concatenate, ParamSpec, cast
 
 from attrs import evolve, field, frozen
 
 from foldwise.core.checks import bind_checked
 from foldwise.core.display import call_text
-from foldwise.core.errors import ArgumentError, DataError, SpecError
+from foldwise.core.errors import ArgumentError, DataError, SpecError, suggest
 from foldwise.core.protocols import Learned, Model, Stage
 from foldwise.core.rows import OUTCOME, Rows
 from foldwise.core.signatures import Tunables
@@ -111,6 +111,20 @@ def step(
     were given, to refuse them where they are written.
     """
     return lambda learn: cast(Any, StepVerb(learn, ranges, check))
+
+
+def among(where: str, argument: str, known: Collection[str]) -> Callable[..., None]:
+    """A step's `check` that an argument, such as `options` or `features`, names what is `known`."""
+
+    def check(*terms: Term, **given: object) -> None:
+        value = given.get(argument)
+        names = [value] if isinstance(value, str) else value
+        for name in names if isinstance(names, Iterable) else ():
+            if name not in known:
+                noun = argument.removesuffix("s")
+                raise ArgumentError(f"{where} has no {noun} {name!r}. {suggest(name, known)}")
+
+    return check
 
 
 @frozen(repr=False)

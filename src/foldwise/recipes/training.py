@@ -1,6 +1,6 @@
 """What a step's definition is given: the training rows, and checked ways to choose columns."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -146,6 +146,32 @@ class Training:
         x = self.table.numbers(name)
         return any(len(np.unique(part[part == part])) >= count for part in (x[: 20 * count], x))
 
+    def observed(self, name: str) -> Floats:
+        """A copy of a numeric column's values that are not missing."""
+        x = self.table.numbers(name)
+        return np.asarray(x[x == x])
+
+    def finite(self, name: str) -> Floats:
+        """The same, with infinite values refused."""
+        x = self.matrix((name,))[:, 0]
+        return x[x == x] if np.isnan(x).any() else x
+
+    def quantiles(self, name: str, probs: Sequence[float] | Floats) -> Floats:
+        """R's default quantiles of a column's finite values; NaN if it has none."""
+
+        def ordered() -> Floats:
+            x = self.table.numbers(name)
+            return np.sort(x[np.isfinite(x)])
+
+        # A vectorised sort is faster than selecting several order statistics.
+        x = self.cached(("sorted", name), ordered, slot="sorted")
+        if not len(x):
+            return np.full(len(probs), np.nan)
+        positions = np.asarray(probs) * (len(x) - 1)
+        below = np.floor(positions).astype(np.int64)
+        low, high = x[below], x[np.minimum(below + 1, len(x) - 1)]
+        return np.asarray(low + (positions - below) * (high - low))
+
     def matrix(self, names: tuple[str, ...], *, missing: bool = True) -> Floats:
         """The columns as a new matrix. Infinite values, which spoil any statistic, are refused,
         and so are missing ones unless `missing` is set."""
@@ -165,10 +191,10 @@ class Training:
             )
         return matrix
 
-    def moments(self, names: tuple[str, ...], *, missing: bool = True) -> Floats:
-        """The columns' means and standard deviations, with the checks of `matrix`."""
+    def moments(self, names: tuple[str, ...]) -> Floats:
+        """The columns' means and standard deviations. Infinite values are refused."""
         parts = blocks(len(names), self.rows.height)
-        found = [moments(self.matrix(names[part], missing=missing)) for part in parts]
+        found = [moments(self.matrix(names[part])) for part in parts]
         return read_only(np.concatenate([np.empty((2, 0)), *found], axis=1))
 
     def rng(self) -> "np.random.Generator":

@@ -18,8 +18,8 @@ from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import NO_ARGS, Args, is_estimator
 from foldwise.core.verbs import Verb
+from foldwise.recipes.blueprint import Blueprint
 from foldwise.recipes.expressions import Inputs
-from foldwise.recipes.intake import Blueprint
 from foldwise.recipes.learned import Removed, check_room, terms_frame
 from foldwise.recipes.recipe import Recipe
 from foldwise.recipes.selectors import Term, all_predictors

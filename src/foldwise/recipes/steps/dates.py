@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from foldwise.core.errors import ArgumentError, DataError, suggest
+from foldwise.core.errors import DataError
 from foldwise.core.nominal import MISSING, Nominal
 from foldwise.core.table import Table
 from foldwise.recipes.learned import Derived, Made, unnamed
 from foldwise.recipes.selectors import Term
-from foldwise.recipes.step import step
+from foldwise.recipes.step import among, step
 from foldwise.recipes.training import Training
 
 __all__ = ["step_date", "step_time"]
@@ -71,17 +71,6 @@ def calendar_features(
                 yield f"{name}_{feature}", made
 
 
-def _listed_features(features: str | Sequence[str]) -> list[str]:
-    return [features] if isinstance(features, str) else list(dict.fromkeys(features))
-
-
-def _check_features(where: str, known: Features, *terms: Term, **given: object) -> None:
-    features = given.get("features")
-    for feature in _listed_features(features) if isinstance(features, Sequence) else ():
-        if feature not in known:
-            raise ArgumentError(f"{where} has no feature {feature!r}. {suggest(feature, known)}")
-
-
 def _derived(
     train: Training,
     terms: object,
@@ -90,7 +79,8 @@ def _derived(
     labels: Mapping[str, tuple[str, ...]],
     keep: bool,
 ) -> Derived:
-    names, wanted = train.select(terms, "date"), _listed_features(features)
+    names = train.select(terms, "date")
+    wanted = [features] if isinstance(features, str) else list(dict.fromkeys(features))
     for name in names:
         if not isinstance(dtype := train.table.series(name).dtype, types):
             raise DataError(f"It needs {types[0]} or {types[1]} columns, but {name!r} is {dtype}.")
@@ -99,7 +89,7 @@ def _derived(
     return Derived(names, make, keep, about)
 
 
-@step(check=functools.partial(_check_features, "step_date()", DATE_FEATURES))
+@step(check=among("step_date()", "features", DATE_FEATURES))
 def step_date(
     train: Training,
     *terms: Term,
@@ -128,7 +118,7 @@ def step_date(
     return _derived(train, terms, (pl.Date, pl.Datetime), features, labels, keep_original_cols)
 
 
-@step(check=functools.partial(_check_features, "step_time()", TIME_FEATURES))
+@step(check=among("step_time()", "features", TIME_FEATURES))
 def step_time(
     train: Training,
     *terms: Term,

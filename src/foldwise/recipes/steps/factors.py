@@ -12,15 +12,15 @@ from foldwise.core.checks import Count, Within
 from foldwise.core.display import numbered
 from foldwise.core.encoding import as_nominal
 from foldwise.core.errors import ArgumentError, DataError, listed, warn
+from foldwise.core.frames import level_text
 from foldwise.core.nominal import MISSING, Nominal
 from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Floats, Ints
-from foldwise.recipes.learned import Derived, Made
+from foldwise.recipes.learned import Derived, Made, warn_of_outsiders
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
 from foldwise.recipes.steps.levels import Recoding
-from foldwise.recipes.steps.power import quantiles, warn_of_outsiders
 from foldwise.recipes.training import Training
 
 __all__ = [
@@ -62,7 +62,7 @@ def step_string2factor(
     recodings = {}
     for name in train.select(terms):
         column = as_nominal(train.table, name)
-        wanted = column.levels if levels is None else tuple(map(str, levels))
+        wanted = column.levels if levels is None else tuple(map(level_text, levels))
         if others := sorted(set(column.present()).difference(wanted)):
             raise DataError(f"{name!r} holds {listed(others)}, which `levels` does not. Add them.")
         recodings[name] = Recoding(wanted, column.reserved)
@@ -213,7 +213,7 @@ def step_discretize(
     names, edges = train.numeric(terms), {}
     for name in names:
         if train.has_distinct(name, min_unique * (num_breaks + 1)):
-            cuts = np.unique(quantiles(train, name, np.linspace(0, 1, num_breaks + 1)))
+            cuts = np.unique(train.quantiles(name, np.linspace(0, 1, num_breaks + 1)))
             edges[name] = np.array([-np.inf, *cuts[1:-1], np.inf])
     if left := [name for name in names if name not in edges]:
         warn(

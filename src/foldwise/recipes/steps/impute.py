@@ -94,12 +94,6 @@ def filled_at(table: Table, name: str, rows: Ints, values: float | Array | Nomin
     return filled
 
 
-def observed(train: Training, name: str) -> Floats:
-    """A copy of a numeric column's training values that are not missing."""
-    x = train.table.numbers(name)
-    return np.asarray(x[x == x])
-
-
 def warn_if_empty(train: Training, names: list[str]) -> None:
     if names:
         warn(
@@ -119,7 +113,7 @@ def fill_by(train: Training, names: tuple[str, ...], statistic: Callable[[Floats
             found = bool(counts.any())
             values[name] = column.levels[int(counts.argmax())] if found else UNKNOWN
         else:
-            found = len(x := observed(train, name)) > 0
+            found = len(x := train.observed(name)) > 0
             with np.errstate(invalid="ignore"):
                 values[name] = value = float(statistic(x)) if found else 0.0
             if not np.isfinite(value):

@@ -18,7 +18,7 @@ from foldwise.recipes.draws import Dice
 from foldwise.recipes.learned import terms_frame
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
-from foldwise.recipes.steps.impute import UNKNOWN, as_floats, filled_at, observed, warn_if_empty
+from foldwise.recipes.steps.impute import UNKNOWN, as_floats, filled_at, warn_if_empty
 from foldwise.recipes.training import Training
 
 __all__ = ["step_impute_hist", "step_impute_lower", "step_impute_sample"]
@@ -79,15 +79,14 @@ class Drawn(Learned):
 def _as_observed(train: Training, name: str) -> _Urn | None:
     column = train.table[name]
     if not isinstance(column, Nominal):
-        x = observed(train, name)
+        x = train.observed(name)
         return _Urn.of(*np.unique(x, return_counts=True)) if len(x) else None
     counts = column.counts()
     return _Urn.of(np.arange(len(counts)), counts, levels=column.levels) if counts.any() else None
 
 
 def _histogram(train: Training, name: str) -> _Urn | None:
-    train.matrix((name,))
-    x = observed(train, name)
+    x = train.finite(name)
     if not len(x) or x.min() == x.max():
         return _as_observed(train, name)
     counts, edges = np.histogram(x, math.ceil(math.log2(len(x)) + 1))

@@ -1,6 +1,6 @@
 """Columns computed by polars expressions."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from foldwise.core.rows import Rows
 from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.recipes import expressions
-from foldwise.recipes.intake import Blueprint
+from foldwise.recipes.blueprint import Blueprint
 from foldwise.recipes.learned import terms_frame, unnamed, warn_unless_finite
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
@@ -71,17 +71,14 @@ def _as_expression(name: str | None, value: Any) -> pl.Expr:
     return value if name is None else value.alias(name)
 
 
-def _in_order(
-    unnamed: tuple[Any, ...], named: Mapping[str, Any]
-) -> Iterator[tuple[str | None, Any]]:
-    yield from ((None, value) for value in unnamed)
-    yield from named.items()
+def _in_order(bare: tuple[Any, ...], named: Mapping[str, Any]) -> list[tuple[str | None, Any]]:
+    return [*((None, value) for value in bare), *named.items()]
 
 
-def _check_formulas(*unnamed: Any, **named: Any) -> None:
-    if not unnamed and not named:
+def _check_formulas(*bare: Any, **named: Any) -> None:
+    if not bare and not named:
         raise ArgumentError('step_mutate() needs an expression, as in z=pl.col("x") * 2.')
-    for name, value in _in_order(unnamed, named):
+    for name, value in _in_order(bare, named):
         if not callable(value) and not isinstance(value, Tune):
             expressions.check_row_wise_early(_as_expression(name, value))
 
@@ -116,7 +113,7 @@ def _learned(expr: pl.Expr, table: Table, outcomes: tuple[str, ...]) -> tuple[_A
 
 
 @step(check=_check_formulas)
-def step_mutate(train: Training, /, *unnamed: Formula, **named: Formula) -> tuple[Mutated, Rows]:
+def step_mutate(train: Training, /, *bare: Formula, **named: Formula) -> tuple[Mutated, Rows]:
     """Add or overwrite columns with polars expressions, each of which may use earlier ones.
 
     An expression must work row by row, and must not read the outcome. To learn something from the
@@ -131,7 +128,7 @@ def step_mutate(train: Training, /, *unnamed: Formula, **named: Formula) -> tupl
     [(5, 10, 6.0)]
     """
     table, assignments = train.table, []
-    for name, value in _in_order(unnamed, named):
+    for name, value in _in_order(bare, named):
         written = _written_by(value, table, train.outcomes) if callable(value) else value
         assignment, table = _learned(_as_expression(name, written), table, train.outcomes)
         assignments.append(assignment)

@@ -1,25 +1,20 @@
-"""Steps that learn a transformation of each numeric column from its distribution."""
+"""Steps that learn the power which makes each numeric column most nearly normal."""
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
 from attrs import frozen
 
-from foldwise.core.checks import Count, Proportion
-from foldwise.core.errors import SpecError, counted, listed, warn
-from foldwise.core.table import Table
-from foldwise.core.tuning import Tune
+from foldwise.core.checks import Count
+from foldwise.core.errors import SpecError, listed, warn
 from foldwise.core.values import Floats
 from foldwise.recipes.elementwise import Curve, Transformed
-from foldwise.recipes.learned import Derived, Made
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
 
-__all__ = ["step_boxcox", "step_clip", "step_percentile", "step_yeojohnson"]
+__all__ = ["step_boxcox", "step_yeojohnson"]
 
 # As in R: how near a power must be to 0 or to a limit to count as it, and the search's tolerance.
 _NEAR, _TOLERANCE = 1e-3, 1e-4
@@ -126,8 +121,7 @@ def _fit_powers(
     names = train.numeric(terms, outcome=True)
     powers: dict[str, float | None] = {}
     for name in names:
-        x = train.matrix((name,))[:, 0]
-        x = x[x == x]
+        x = train.finite(name)
         loss = loss_for(x) if train.has_distinct(name, num_unique) else None
         power = _best_power(loss, limits) if loss else None
         powers[name] = power if power is not None and _keeps_digits(curve(power), x) else None
@@ -184,94 +178,3 @@ def step_yeojohnson(
     0.09
     """
     return _fit_powers(train, terms, _YeoJohnson, _yeojohnson_loss, limits, num_unique, undo)
-
-
-def quantiles(train: Training, name: str, probs: Sequence[float] | Floats) -> Floats:
-    """R's default quantiles of a column's finite training values; NaN if it has none."""
-
-    def ordered() -> Floats:
-        x = train.table.numbers(name)
-        return np.sort(x[np.isfinite(x)])
-
-    # A vectorised sort is faster than selecting several order statistics.
-    x = train.cached(("sorted", name), ordered, slot="sorted")
-    if not len(x):
-        return np.full(len(probs), np.nan)
-    positions = np.asarray(probs) * (len(x) - 1)
-    below = np.floor(positions).astype(np.int64)
-    low, high = x[below], x[np.minimum(below + 1, len(x) - 1)]
-    return np.asarray(low + (positions - below) * (high - low))
-
-
-def clipped(limits: Mapping[str, Floats], table: Table) -> Made:
-    for name, (low, high) in limits.items():
-        x = table.numbers(name)
-        yield name, np.clip(x, low, high) if low == low else x
-
-
-@step(lower=Tune(0.0, 0.1, simpler="high"), upper=Tune(0.9, 1.0, simpler="low"))
-def step_clip(
-    train: Training, *terms: Term, lower: Proportion = 0.01, upper: Proportion = 0.99
-) -> Derived:
-    """Keep each column between its `lower` and `upper` training quantiles.
-
-    Infinite values do not count towards the quantiles, and are clipped like any other.
-
-    >>> data = pl.DataFrame({"x": [1, 2, 3, 4, 100]})
-    >>> rec = recipe("~ x") >> step_clip("x", lower=0, upper=0.75)
-    >>> (rec >> prep(data) >> bake(None))["x"].to_list()
-    [1.0, 2.0, 3.0, 4.0, 4.0]
-    """
-    if lower >= upper:
-        raise SpecError(f"It needs `lower` below `upper`, but got {lower} and {upper}.")
-    limits = {name: quantiles(train, name, [lower, upper]) for name in train.numeric(terms)}
-    low, high = np.reshape(list(limits.values()), (-1, 2)).T
-    return Derived(
-        tuple(limits), functools.partial(clipped, limits), about={"lower": low, "upper": high}
-    )
-
-
-def warn_of_outsiders(count: int, name: str, cure: str) -> None:
-    if count:
-        warn(
-            f"{counted(count, 'value')} of {name!r} outside the training range became missing. "
-            + cure
-        )
-
-
-def _percentiles(grids: Mapping[str, tuple[Floats, Floats]], outside: str, table: Table) -> Made:
-    below = 0 if outside in ("lower", "both") else np.nan
-    above = 1 if outside in ("upper", "both") else np.nan
-    for name, (values, probs) in grids.items():
-        x = table.numbers(name)
-        y = np.interp(x, values, probs, below, above)
-        y[np.isnan(x)] = np.nan  # a grid of one point would give them its value
-        lost = np.count_nonzero(np.isnan(y)) - np.count_nonzero(np.isnan(x))
-        warn_of_outsiders(int(lost), name, 'Give step_percentile() outside="both".')
-        yield name, y
-
-
-@step()
-def step_percentile(
-    train: Training, *terms: Term, outside: Literal["none", "lower", "upper", "both"] = "none"
-) -> Derived:
-    """Replace each value by its place among the 101 training percentiles, from 0 to 1.
-
-    Beyond the training range that is 0 or 1 on the sides named by `outside`, and otherwise
-    missing, with a warning.
-
-    >>> rec = recipe("~ x") >> step_percentile("x", outside="both")
-    >>> prepped = prep(rec, pl.DataFrame({"x": [0, 8]}))
-    >>> bake(prepped, pl.DataFrame({"x": [2, 9]}))["x"].to_list()
-    [0.25, 1.0]
-    """
-    grids, probs = {}, np.arange(101) / 100
-    for name in train.numeric(terms):
-        values, first = np.unique(quantiles(train, name, probs), return_index=True)
-        grids[name] = values, probs[first]
-    about = {
-        "terms": [name for name, (values, _) in grids.items() for _ in values],
-        "value": np.concatenate([[], *(values for values, _ in grids.values())]),
-        "percentile": 100 * np.concatenate([[], *(probs for _, probs in grids.values())]),
-    }
-    return Derived(tuple(grids), functools.partial(_percentiles, grids, outside), about=about)

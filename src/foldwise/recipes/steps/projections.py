@@ -1,8 +1,6 @@
 """Steps that project numeric columns onto a few components."""
 
-import functools
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,18 +8,17 @@ from attrs import frozen
 
 from foldwise.core.checks import Natural, Proportion
 from foldwise.core.display import numbered
-from foldwise.core.errors import ArgumentError, DataError, suggest
 from foldwise.core.protocols import Learned
 from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Floats, read_only
 from foldwise.recipes.columnwise import moments, standardize
-from foldwise.recipes.learned import Derived, Made, Removed, spent, terms_frame, warn_unless_finite
+from foldwise.recipes.learned import Removed, spent, terms_frame
 from foldwise.recipes.selectors import Term
-from foldwise.recipes.step import step
+from foldwise.recipes.step import among, step
 from foldwise.recipes.training import Training
 
-__all__ = ["step_classdist", "step_pca", "step_pls"]
+__all__ = ["step_pca", "step_pls"]
 
 # Components are computed in blocks of one size, so each has the same bits whatever `num_comp` is.
 _BLOCK = 8
@@ -101,22 +98,14 @@ def _oriented(axes: Floats) -> Floats:
 def _pca(train: Training, names: tuple[str, ...], center: bool, scale: bool) -> Basis:
     x = train.matrix(names, missing=False)
     degrees = max(len(x) - 1, 1)
-    mean = moments(x.copy(order="F"))[0] if center else None
-    x = standardize(x, mean, None)
+    mean = moments(x)[0] if center else None
     spread = np.sqrt(np.einsum("ij,ij->j", x, x) / degrees) if scale else None
     axes, squares = _principal_axes(standardize(x, None, spread))
     return Basis(names, _oriented(axes), read_only(squares / degrees), mean, spread)
 
 
-def _check_options(where: str, known: tuple[str, ...], *terms: Term, **given: Any) -> None:
-    options = given.get("options")
-    for option in options if isinstance(options, Mapping) else ():
-        if option not in known:
-            raise ArgumentError(f"{where} has no option {option!r}. {suggest(option, known)}")
-
-
 @step(
-    check=functools.partial(_check_options, "step_pca()", ("center", "scale", "scale_")),
+    check=among("step_pca()", "options", ("center", "scale", "scale_")),
     num_comp=Tune(1, 4, whole=True, simpler="low"),
     threshold=Tune(0.0, 1.0, simpler="low"),
 )
@@ -157,10 +146,10 @@ def _pls(train: Training, names: tuple[str, ...], target: str, count: int, scale
     """NIPALS scores with weights of unit length. Only the cross products are deflated."""
     x = train.matrix(names, missing=False)
     train.check_complete(target)
-    y = train.targets(target)[1].T
-    mean, sd = moments(x.copy(order="F"))
-    x = standardize(x, mean, sd if scale else None)
-    cross = x.T @ standardize(y.copy(), *moments(y.copy()))
+    y = train.targets(target)[1].T.copy()
+    mean, sd = moments(x)
+    x = standardize(x, None, sd if scale else None)
+    cross = x.T @ standardize(y, None, moments(y)[1])
     weights, loadings = np.zeros((2, count, len(names)))
     variances, exhausted = np.zeros(count), 1e-12 * np.linalg.norm(cross)
     for i in range(count):
@@ -175,7 +164,7 @@ def _pls(train: Training, names: tuple[str, ...], target: str, count: int, scale
 
 
 @step(
-    check=functools.partial(_check_options, "step_pls()", ("scale",)),
+    check=among("step_pls()", "options", ("scale",)),
     num_comp=Tune(1, 4, whole=True, simpler="low"),
 )
 def step_pls(
@@ -204,72 +193,3 @@ def step_pls(
     how = target, min(-(-num_comp // _BLOCK) * _BLOCK, most), (options or {}).get("scale", True)
     basis = train.cached(("pls", names, how), lambda: _pls(train, names, *how))
     return Projected(basis, prefix, min(num_comp, most), keep_original_cols)
-
-
-def _whitener(x: Floats, weights: Floats | None, what: str) -> Floats:
-    """A matrix under which the rows' covariance is the identity."""
-    if len(x) > x.shape[1]:
-        covariance = np.atleast_2d(np.cov(x, rowvar=False, aweights=weights))
-        sd = np.sqrt(covariance.diagonal())
-        if np.ptp(x, axis=0).all():
-            values, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))
-            if values[0] > 1e-12:
-                return read_only(vectors / np.sqrt(values) / sd[:, None])
-    raise DataError(
-        f"It cannot invert the covariance of {what}, which has too few rows, or a constant or "
-        "dependent column. Use pool=True, step_lincomb() or step_pca()."
-    )
-
-
-def _distances(
-    names: tuple[str, ...], classes: Mapping[str, tuple[Floats, Floats]], log: bool, table: Table
-) -> Made:
-    x = table.matrix(names)
-    for name, (centre, whitener) in classes.items():
-        white = (x - centre) @ whitener
-        squares = np.einsum("ij,ij->i", white, white)
-        yield name, warn_unless_finite(name, np.log(squares), squares) if log else squares
-
-
-@step()
-def step_classdist(
-    train: Training,
-    *terms: Term,
-    class_: Term | None = None,
-    pool: bool = False,
-    log: bool = True,
-    prefix: str = "classdist_",
-    keep_original_cols: bool = True,
-) -> Learned:
-    """Add the log of the squared Mahalanobis distance to the centre of each class.
-
-    The classes are the outcome's, unless `class_` names a column. Each has its own covariance, or
-    with `pool` that of all the rows. Case weights count.
-
-    >>> rec = recipe("species ~ bill_length + bill_depth") >> step_classdist(all_predictors())
-    >>> (rec >> prep(datasets.penguins_simple()) >> bake(None)).columns[3:]
-    ['classdist_Adelie', 'classdist_Chinstrap', 'classdist_Gentoo']
-    """
-    target = train.target(class_, "class_")
-    names = tuple(name for name in train.numeric(terms) if name != target)
-    if not names:
-        return Removed(())
-    x, column, weights = (
-        train.matrix(names, missing=False),
-        train.classes(target),
-        train.rows.weights,
-    )
-    shared = _whitener(x, weights, "the rows") if pool else None
-    classes = {}
-    for level in column.present():
-        rows = np.flatnonzero(column.codes == column.levels.index(level))
-        own = x[rows], None if weights is None else weights[rows]
-        whitener = _whitener(*own, f"the class {level!r}") if shared is None else shared
-        classes[prefix + level] = np.average(own[0], 0, own[1]), whitener
-    about = {
-        "terms": names * len(classes),
-        "value": np.concatenate([centre for centre, _ in classes.values()]),
-        "class": [level for level in column.present() for _ in names],
-    }
-    make = functools.partial(_distances, names, classes, log)
-    return Derived(names, make, keep_original_cols, about)

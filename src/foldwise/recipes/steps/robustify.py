@@ -141,8 +141,10 @@ def _is_constant(table: Table, name: str) -> bool:
 
 def _unlike_gaps(table: Table, names: Names) -> Names:
     """Columns that are missing together, such as the parts of a date, need only one flag."""
-    first = {np.packbits(table.missing(name)).tobytes(): name for name in reversed(names)}
-    return tuple(name for name in names if name in first.values())
+    first: dict[bytes, str] = {}
+    for name in names:
+        first.setdefault(np.packbits(table.missing(name)).tobytes(), name)
+    return tuple(first.values())
 
 
 class _Workshop:

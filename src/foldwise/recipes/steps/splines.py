@@ -13,10 +13,10 @@ from foldwise.core.errors import DataError, SpecError
 from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Floats
+from foldwise.recipes.columnwise import blocks
 from foldwise.recipes.learned import Derived, Made, check_room
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
-from foldwise.recipes.steps.power import quantiles
 from foldwise.recipes.training import Training
 
 __all__ = ["step_bs", "step_ns", "step_poly", "step_spline_b", "step_spline_natural"]
@@ -35,16 +35,26 @@ class Polynomials:
     @classmethod
     def on(cls, x: Floats, degree: int) -> "Polynomials":
         centres, norms = [], [float(np.sqrt(len(x)))]
-        before, current = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
+        before, current, spare = np.zeros((3, len(x)))
+        current += 1 / norms[0]
         for _ in range(degree):
-            centres.append(float((x * current) @ current))
-            following = (x - centres[-1]) * current - norms[-1] * before
-            norms.append(float(np.linalg.norm(following)))
-            before, current = current, following / norms[-1]
+            centres.append(float(np.multiply(x, current, out=spare) @ current))
+            np.subtract(x, centres[-1], out=spare)
+            spare *= current
+            before *= norms[-1]
+            spare -= before
+            norms.append(float(np.linalg.norm(spare)))
+            spare /= norms[-1]
+            before, current, spare = current, spare, before
         return cls(tuple(centres), tuple(norms))
 
     def __call__(self, x: Floats) -> Floats:
         made = np.empty((len(self.centres), len(x)))
+        for part in blocks(len(x), len(made)):
+            self._fill(made[:, part], x[part])
+        return made
+
+    def _fill(self, made: Floats, x: Floats) -> None:
         before: Any = 0.0
         current: Any = 1 / self.norms[0]
         for row, centre, last, norm in zip(
@@ -55,7 +65,6 @@ class Polynomials:
             row -= last * before
             row /= norm
             before, current = current, row
-        return made
 
 
 @frozen(eq=False)
@@ -80,7 +89,7 @@ class _Splines:
 
 def _knots(train: Training, name: str, count: int, degree: int) -> Floats:
     """`count` inner knots at quantiles, between the training range's ends repeated."""
-    low, *inner, high = quantiles(train, name, np.linspace(0, 1, count + 2))
+    low, *inner, high = train.quantiles(name, np.linspace(0, 1, count + 2))
     if not low < high:
         raise DataError(f"It needs {name!r} to vary in the training rows. Use step_zv() first.")
     # As in R, knots that fall on an end move an eighth of the way to the next one.
@@ -107,8 +116,7 @@ def _natural_splines(train: Training, size: int, complete: bool, name: str) -> _
 
 
 def _polynomials(train: Training, degree: int, name: str) -> Polynomials:
-    x = train.matrix((name,))[:, 0]
-    x = x[x == x]
+    x = train.finite(name)
     if not train.has_distinct(name, degree + 1):
         raise DataError(
             f"It needs more than `degree` ({degree}) distinct training values, but {name!r} has "

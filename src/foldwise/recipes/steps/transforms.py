@@ -158,7 +158,7 @@ class _Reciprocal(Curve):
     cure = "Give step_inverse() an `offset`."
 
     def forward(self, x: Floats) -> Floats:
-        return 1 / (x + self.offset)
+        return 1 / (x + self.offset if self.offset else x)
 
     def inverse(self, y: Floats) -> Floats:
         return self.side / np.abs(np.maximum(self.side * y, 0)) - self.offset
