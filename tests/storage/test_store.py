@@ -7,12 +7,16 @@ import signal
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 
 from foldwise import *
+from foldwise.evaluate.cells import Cell
+from foldwise.evaluate.running.work import Unit
+from foldwise.evaluate.storage import store
 from foldwise.evaluate.storage.keys import Keys, NoKey
 from tests.running.models import *
 
@@ -200,6 +204,32 @@ def test_a_new_process_resumes_after_kill_9(tmp_path, monkeypatch):
     assert run_script(tmp_path, KILLED) == "True"
     assert kept == 5
     assert len(marks(tmp_path / "log")) == 9
+
+
+ABORTED = """
+    wf, workers = shifted("log", trouble="abort"), int(sys.argv[1]) or "auto"
+    tune_grid(wf, FOLDS, grid={"k": [1, 2]}, metrics=mae, store="store", workers=workers)
+    """
+
+
+def test_a_fit_that_aborts_the_caller_loses_no_finished_cell(tmp_path):
+    process = start_script(tmp_path, ABORTED, 0)
+    process.communicate(timeout=PATIENCE)
+    assert process.returncode == -signal.SIGABRT
+    assert stored_files(tmp_path)
+    run_script(tmp_path, ABORTED, 2)
+    assert [k for _, k in marks(tmp_path / "log")].count("1") == len(FOLDS)
+
+
+def test_a_dear_cell_is_written_at_once_however_soon_after_the_last(monkeypatch):
+    monkeypatch.setattr(store, "_PROMPT_WRITES", 0)
+    written, units = [], [Unit(split, ((0,),)) for split in range(3)]
+    shelf = SimpleNamespace(write=written.extend)
+    writer = store._Writer(shelf, {(split, 0): str(split) for split in range(3)}, units)
+
+    for split in range(3):
+        writer.add(Cell(split, 0, np.zeros(1), seconds=60.0))
+        assert len(written) == split + 1
 
 
 def test_two_processes_share_a_folder(run, tmp_path):

@@ -21,10 +21,10 @@ from foldwise.evaluate.storage.versions import environment
 from foldwise.evaluate.verdict import reports_failures
 
 FORMAT, FORMAT_VERSION, MANIFEST = "foldwise-store", 1, "store.json"
-# After so many writes, cells that come faster than a few writes take are written together.
+# After so many writes, finished cells wait until they took as long to compute as a few writes do.
 _PROMPT_WRITES = 100
-_WRITES_APART = 5
-_MOST_SECONDS_APART = 0.05
+_WRITES_WORTH = 5
+_MOST_SECONDS_UNSAVED = 0.05
 # A family that takes longer than this is written in parts: lost work would cost too much.
 _MOST_SECONDS_HELD = 30
 Place = tuple[int, int]
@@ -141,7 +141,7 @@ class _Writer:
                 self.families.update({(unit.split, number): shared for number in family})
         self.seconds_held: defaultdict[int, float] = defaultdict(float)
         self.ready: list[Record] = []
-        self.writes, self.next_write = 0, 0.0
+        self.writes, self.seconds_ready, self.worth_writing = 0, 0.0, 0.0
 
     def add(self, cell: Cell) -> None:
         family, held = self.families.pop((cell.split, cell.candidate))
@@ -149,22 +149,22 @@ class _Writer:
         self.seconds_held[id(held)] += cell.seconds
         whole = not any((cell.split, number) in self.families for number in reversed(family))
         if whole or self.seconds_held[id(held)] > _MOST_SECONDS_HELD:
-            del self.seconds_held[id(held)]
+            self.seconds_ready += self.seconds_held.pop(id(held))
             keyed = ((self.keys.get((c.split, c.candidate)), c) for c in held)
             self.ready += [
                 to_record(k, c) for k, c in keyed if k and _is_finished(c) and survives(c)
             ]
             held.clear()
-            if self.writes < _PROMPT_WRITES or time.monotonic() >= self.next_write:
+            if self.writes < _PROMPT_WRITES or self.seconds_ready >= self.worth_writing:
                 self.flush()
 
     def flush(self) -> None:
-        start = time.monotonic()
         if self.ready:
+            start = time.monotonic()
             self.shelf.write(self.ready)
-            self.ready, self.writes = [], self.writes + 1
-        now = time.monotonic()
-        self.next_write = now + min(_WRITES_APART * (now - start), _MOST_SECONDS_APART)
+            self.ready, self.writes, self.seconds_ready = [], self.writes + 1, 0.0
+            seconds = time.monotonic() - start
+            self.worth_writing = min(_WRITES_WORTH * seconds, _MOST_SECONDS_UNSAVED)
 
 
 def _raise_inner_store_error(cell: Cell) -> None:
