@@ -140,6 +140,7 @@ from foldwise.search.simple import *
 from foldwise.search.tuning import *
 from foldwise.splits import membership as _splits_membership
 from foldwise.splits.bootstrap import *
+from foldwise.splits.clusters import *
 from foldwise.splits.folds import *
 from foldwise.splits.holdout import *
 from foldwise.splits.intervals import *

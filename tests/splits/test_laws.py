@@ -32,6 +32,7 @@ SCHEMES = [
     (bootstraps, {"times": 3}),
     (bootstraps, {"times": 3, "strata": "^y$"}),
     (loo_cv, {}),
+    (clustering_cv, {"vars": "row", "v": 7, "repeats": 2}),
     (group_initial_split, {"group": "*"}),
     (group_initial_validation_split, {"group": "*", "strata": "^y$"}),
     (group_vfold_cv, {"group": "*", "v": 3, "strata": "^y$"}),
@@ -78,7 +79,9 @@ def test_sides_are_disjoint_and_read_the_right_rows(scheme, args):
 def test_groups_and_time_are_kept_and_recorded(scheme, args):
     for split in listed(scheme(DATA, **args)):
         assert (split.groups is not None) == ("group" in args)
-        assert (split.time is not None) == any(w in scheme.__name__ for w in ("time", "ing_"))
+        assert (split.time is not None) == any(
+            w in scheme.__name__ for w in ("time", "rolling", "sliding")
+        )
         sides = list(split.sides().values())
         if split.groups is not None:
             assert sum(DATA.get_column("*")[rows].n_unique() for rows in sides) == 12

@@ -244,3 +244,25 @@ def test_tidy_says_which_side_each_row_is_on():
         "Validation",
         "Testing",
     }
+
+
+@pytest.mark.parametrize("method", ["kmeans", "hclust"])
+def test_clustering_cv_holds_out_each_cluster(method):
+    towns = np.arange(30) % 3
+    data = pl.DataFrame({"x1": 100 * towns + np.arange(30) / 9, "x2": towns % 2, "name": "a"})
+
+    folds = clustering_cv(data, starts_with("x"), v=3, cluster_function=method)
+
+    assert [split.assessment_rows.tolist() for split in folds] == [
+        list(range(town, 30, 3)) for town in range(3)
+    ]
+    with pytest.raises(DataError, match="got 'name'"):
+        clustering_cv(data, ["x1", "name"])
+    with pytest.raises(DataError, match="2 distinct rows"):
+        clustering_cv(data, "x2", v=3)
+
+
+def test_permutations_take_selectors():
+    cars = datasets.mtcars()
+
+    assert permutations(cars, starts_with("c")) == permutations(cars, ["cyl", "carb"])

@@ -1,7 +1,7 @@
 """Cross-validation: every row is held out once."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
 import numpy as np
@@ -25,6 +25,18 @@ Dealer = Callable[[Units, int, "np.random.Generator"], Ints]
 def rows_by_fold(fold: Ints) -> list[Ints]:
     """The rows of each fold, given the fold of each row."""
     return in_blocks(stable_order(fold), np.bincount(fold))
+
+
+def repeated_folds(
+    data: pl.DataFrame, deals: Sequence[Ints], prefix: str, groups: Ints | None = None
+) -> tuple[Split, ...]:
+    """A split for each fold of each deal, which gives the fold of every row."""
+    repeats = [f"{name}_" for name in numbered("Repeat", len(deals))] if len(deals) > 1 else [""]
+    return tuple(
+        Split(data, None, rows, repeat + name, groups)
+        for repeat, folds in zip(repeats, map(rows_by_fold, deals), strict=True)
+        for name, rows in zip(numbered(prefix, len(folds)), folds, strict=True)
+    )
 
 
 def _deal_in_turn(units: Units, v: int, rng: "np.random.Generator") -> Ints:
@@ -61,15 +73,12 @@ def _folds(
             f"{units.where} would make the same folds in every repeat, since each of the {units} "
             "is a fold. Use a smaller `v`, or no `repeats`."
         )
-    rng, names, splits = generator(seed, scheme), numbered(prefix, v), []
-    for repeat in numbered("Repeat", repeats):
-        held_out = rows_by_fold(units.for_rows(deal(units, v, rng)))
-        splits += [
-            Split(data, None, rows, name if repeats == 1 else f"{repeat}_{name}", units.groups)
-            for name, rows in zip(names, held_out, strict=True)
-        ]
+    rng = generator(seed, scheme)
+    deals = [units.for_rows(deal(units, v, rng)) for _ in range(repeats)]
     title = f"{v}-fold cross-validation" + (f" repeated {repeats} times" if repeats > 1 else "")
-    return Resamples(tuple(splits), scheme, units.described(title))
+    return Resamples(
+        repeated_folds(data, deals, prefix, units.groups), scheme, units.described(title)
+    )
 
 
 @verb(KEPT_FRAME)

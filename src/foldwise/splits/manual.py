@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from attrs import evolve
 
-from foldwise.core.display import brief, numbered
+from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, DataError, counted, listed
 from foldwise.core.frames import as_series
 from foldwise.core.values import Ints
 from foldwise.core.verbs import KEPT_FRAME, Subject, verb
-from foldwise.splits.folds import rows_by_fold
+from foldwise.splits.folds import repeated_folds
 from foldwise.splits.split import APPARENT, Resamples, Split, as_resamples
 from foldwise.splits.units import dense_ranks, quoted_column
 
@@ -133,9 +133,7 @@ def custom_cv(data: pl.DataFrame, folds: str | Sequence[Any] | Ints | pl.Series)
             f"custom_cv() needs a fold label for each of {counted(data.height, 'row')}, but got "
             f"{labels.len():,}, of which {labels.null_count():,} are missing."
         )
-    held_out = rows_by_fold(dense_ranks(labels) - 1)
-    if len(held_out) < 2:
-        raise DataError(f"custom_cv() needs at least 2 different labels, but got {len(held_out)}.")
-    ids = numbered("Fold", len(held_out))
-    splits = tuple(Split(data, None, rows, id) for rows, id in zip(held_out, ids, strict=True))
+    splits = repeated_folds(data, [dense_ranks(labels) - 1], "Fold")
+    if len(splits) < 2:
+        raise DataError(f"custom_cv() needs at least 2 different labels, but got {len(splits)}.")
     return Resamples(splits, "custom_cv", "Cross-validation on given folds")

@@ -6,7 +6,7 @@ import polars as pl
 from foldwise.core.generics import tidy
 from foldwise.splits.split import Resamples, Split
 
-_FOLDED = ("vfold_cv", "custom_cv")
+_FOLDED = ("vfold_cv", "custom_cv", "clustering_cv")
 
 
 @tidy.register(Split)

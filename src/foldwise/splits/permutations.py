@@ -1,16 +1,14 @@
 """Permutation samples, for the null distribution of a statistic."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
-import polars.selectors as cs
 from attrs import evolve, frozen
 
 from foldwise.core.checks import Count
 from foldwise.core.display import numbered
 from foldwise.core.errors import ArgumentError, SpecError
-from foldwise.core.frames import check_columns
+from foldwise.core.picking import ColumnNames, columns_named
 from foldwise.core.rows import Rows
 from foldwise.core.seeds import derive_seed, generator
 from foldwise.core.table import Table
@@ -57,7 +55,7 @@ class Permuted(Split):
 @verb(KEPT_FRAME)
 def permutations(
     data: pl.DataFrame,
-    permute: str | Sequence[str] | cs.Selector,
+    permute: ColumnNames,
     times: Count = 25,
     apparent: bool = False,
     *,
@@ -73,10 +71,8 @@ def permutations(
     >>> shuffled["wt"].equals(cars["wt"]), shuffled["mpg"].equals(cars["mpg"])
     (True, False)
     """
-    if isinstance(permute, cs.Selector):
-        permute = cs.expand_selector(data, permute)
-    names = (permute,) if isinstance(permute, str) else tuple(dict.fromkeys(permute))
-    check_columns(data.columns, names, "permutations()'s `permute`")
+    columns = columns_named(data, permute, "permutations()'s `permute`")
+    names = tuple(dict.fromkeys(column.name for column in columns))
     if not 0 < len(names) < data.width:
         raise ArgumentError(
             f"permutations() needs to shuffle some columns against the others, but `permute` "

@@ -9,6 +9,7 @@ from attrs import astuple, evolve, field, fields, frozen
 
 from foldwise.core.display import PrintsAsTable, numbered
 from foldwise.core.errors import ArgumentError, SpecError, counted, suggest
+from foldwise.core.frames import positions
 from foldwise.core.rows import Rows
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Frozen, Ints, read_only, value_key
@@ -33,11 +34,6 @@ def _side(values: Any) -> Side:
     return values if isinstance(values, range) else _shared(values, np.int64)
 
 
-def _fact(values: Any) -> Array | None:
-    shared: Array | None = _shared(values)
-    return shared
-
-
 def _content(values: Array | range | None) -> bytes | range | None:
     return values.tobytes() if isinstance(values, np.ndarray) else values
 
@@ -55,9 +51,9 @@ class Split(Frozen):
     _analysis: Side = field(converter=_side, eq=_content)
     _assessment: Side = field(default=None, converter=_side, eq=_content)
     id: str = "Resample1"
-    groups: Ints | None = field(default=None, converter=_fact, eq=_content)
-    time: Array | None = field(default=None, converter=_fact, eq=_content)
-    origin: Ints | None = field(default=None, converter=_fact, eq=_content)
+    groups: Ints | None = field(default=None, converter=_shared, eq=_content)
+    time: Array | None = field(default=None, converter=_shared, eq=_content)
+    origin: Ints | None = field(default=None, converter=_shared, eq=_content)
     inside: Callable[..., Any] | None = None
 
     @property
@@ -86,9 +82,10 @@ class Split(Frozen):
             return np.arange(side.start, side.stop, side.step)
         if side is not None:
             return side
+        if other is None or not len(other):
+            return np.arange(self._data.height)
         taken = np.zeros(self._data.height, dtype=bool)
-        if other is not None:
-            taken[self._rows(other, None)] = True
+        taken[self._rows(other, None)] = True
         return (~taken).nonzero()[0]
 
     def sides(self) -> dict[str, Ints]:
@@ -224,7 +221,7 @@ def analysis(split: Split) -> pl.DataFrame:
     >>> analysis(vfold_cv(datasets.mtcars(), v=4)[0]).height
     24
     """
-    return split.data[split.analysis_rows]
+    return split.data[positions(split.analysis_rows)]
 
 
 @verb(Split)
@@ -234,7 +231,7 @@ def assessment(split: Split) -> pl.DataFrame:
     >>> assessment(vfold_cv(datasets.mtcars(), v=4)[0]).height
     8
     """
-    return split.data[split.assessment_rows]
+    return split.data[positions(split.assessment_rows)]
 
 
 @verb(Split)
