@@ -141,6 +141,14 @@ def test_rows_with_no_truth_are_left_out_unless_refused():
         rmse(datasets.pima(), "triceps", "mass", na_rm=False)
 
 
+def test_only_the_pandas_columns_that_are_named_are_converted():
+    data = pl.DataFrame({"y": [1.0, 2.0], "p": [2.0, 5.0], "g": ["a", "b"]}).to_pandas()
+
+    assert values(mae(data, "y", starts_with("p"))) == [2]
+    data["unreadable"] = ["a", 1]
+    assert values(data >> disparity(mae, by="g")("y", "p")) == [2]
+
+
 MISTAKES = {
     "Did you mean 'beta'": lambda: f_meas(beat=2),
     "Did you mean 'case_weights'": lambda: rmse("y", "p", case_weight="w"),

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import poisson
 from sklearn import metrics as sk
 
 import foldwise
@@ -125,3 +126,12 @@ def test_confusion_matrices_by_group_add_up():
 
     assert len(parts) == 10
     assert (sum(part.table for part in parts) == conf_mat(data, "obs", "pred").table).all()
+
+
+@pytest.mark.parametrize("counts", [[0, 3, 1, 0, 2], [0, 300, 1, 0, 2]])
+def test_poisson_log_loss_is_scipys_for_small_and_large_counts(counts):
+    rates = [0.0, 2.5, 1.0, 0.3, 7.0]
+
+    assert poisson_log_loss_vec(counts, rates) == pytest.approx(
+        -poisson.logpmf(counts, rates).mean()
+    )

@@ -187,3 +187,15 @@ def test_mistakes_are_refused():
     ]:
         with pytest.raises(FoldwiseError, match=message):
             call()
+
+
+@pytest.mark.parametrize("weights", [None, "whole"])
+def test_the_area_under_each_roc_curve_is_yardsticks_auc(weights):
+    scored = augment(fit(COX, TRAIN), TEST, eval_time=TIMES)
+
+    curves = scored >> roc_curve_survival(SURV, training=TRAIN, case_weights=weights)
+
+    parts = curves.partition_by(".eval_time")
+    areas = [np.trapezoid(part["sensitivity"], 1 - part["specificity"]) for part in parts]
+    assert_allclose(areas, R["scores"][weights or "plain"]["roc_auc_survival"], rtol=1e-7)
+    assert all(part[".threshold"].is_sorted() for part in parts)

@@ -11,12 +11,13 @@ from attrs import frozen
 from foldwise.core.errors import ArgumentError, DataError, listed, warn
 from foldwise.core.frames import as_frame, as_series, is_frame, positions, series_of
 from foldwise.core.modes import Task
+from foldwise.core.picking import Source, columns_named
 from foldwise.core.scoring import Direction, Measure, Scorer
 from foldwise.core.values import Args, Floats
 from foldwise.metrics.calls import ScoresFrames
 from foldwise.metrics.class_kinds import UNNAMED
 from foldwise.metrics.kinds import Kind
-from foldwise.metrics.rows import Scored, Selection, columns_named, groups, read_frame, read_rows
+from foldwise.metrics.rows import Scored, Selection, groups, read_frame, read_rows
 
 
 class Metric(ScoresFrames):
@@ -57,10 +58,10 @@ class Metric(ScoresFrames):
         """The same metric for lists, arrays and Series."""
         return VectorMetric(self)
 
-    def read(self, frame: pl.DataFrame, selection: Selection) -> Scored:
+    def read(self, frame: Source, selection: Selection) -> Scored:
         return read_frame(self.kind, frame, selection, self.options, self.where)
 
-    def score_frame(self, frame: pl.DataFrame, selection: Selection) -> pl.DataFrame:
+    def score_frame(self, frame: Source, selection: Selection) -> pl.DataFrame:
         return score_table([(self, self.read(frame, selection))], frame, selection, self.where)
 
 
@@ -109,7 +110,7 @@ def measure_columns(measures: Sequence[Measure], values: Floats) -> list[pl.Seri
 
 def score_table(
     readings: Sequence[tuple[Metric, Scored]],
-    frame: pl.DataFrame,
+    frame: Source,
     selection: Selection,
     where: str,
     *,
@@ -170,8 +171,7 @@ class VectorMetric:
         self, truth: Any, estimate: Any, *, case_weights: Any = None, **options: Any
     ) -> float:
         where = f"{self.__name__}()"
-        self._metric.check_options(options)
-        metric = self._metric.configured(options) if options else self._metric
+        metric = self._metric.given(options)
         actual = _as_columns(truth, "truth", where)
         predicted = _as_columns(estimate, "estimate", where)
         weights = [] if case_weights is None else _as_columns(case_weights, "case_weights", where)

@@ -10,10 +10,11 @@ from attrs import field, frozen
 from foldwise.core.checks import checked
 from foldwise.core.display import call_text
 from foldwise.core.errors import ArgumentError, suggest
-from foldwise.core.frames import FrameLike, as_frame, is_frame
+from foldwise.core.frames import FrameLike, is_frame
+from foldwise.core.picking import ColumnNames, Source, as_source, check_names
 from foldwise.core.values import Args, Frozen, value_key
 from foldwise.core.verbs import Pipe
-from foldwise.metrics.rows import Names, Selection, check_names
+from foldwise.metrics.rows import Selection
 
 _COLUMN_ARGUMENTS = ("truth", "estimate", "case_weights", "by")
 
@@ -37,7 +38,7 @@ class ScoresFrames(Frozen, ABC):
         """With these options, all of which it takes, in place of any that it had."""
 
     @abstractmethod
-    def score_frame(self, frame: pl.DataFrame, selection: Selection) -> pl.DataFrame: ...
+    def score_frame(self, frame: Source, selection: Selection) -> pl.DataFrame: ...
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         known = self.option_names()
@@ -46,11 +47,18 @@ class ScoresFrames(Frozen, ABC):
                 advice = suggest(name, (*known, *_COLUMN_ARGUMENTS))
                 raise ArgumentError(f"{self.where} has no argument {name!r}. {advice}")
 
-    @overload
-    def __call__(self, data: FrameLike, /, *columns: Names, **options: Any) -> pl.DataFrame: ...
+    def given(self, options: Mapping[str, Any]) -> Self:
+        """`configured`, with options from the user."""
+        self.check_options(options)
+        return self.configured(options) if options else self
+
     @overload
     def __call__(
-        self, truth: Names, /, *columns: Names, **options: Any
+        self, data: FrameLike, /, *columns: ColumnNames, **options: Any
+    ) -> pl.DataFrame: ...
+    @overload
+    def __call__(
+        self, truth: ColumnNames, /, *columns: ColumnNames, **options: Any
     ) -> Pipe[FrameLike, pl.DataFrame]: ...
     @overload
     def __call__(self, /, **options: Any) -> Self: ...
@@ -61,8 +69,7 @@ class ScoresFrames(Frozen, ABC):
             data = options.pop("data", None)
         named = {name: options.pop(name) for name in _COLUMN_ARGUMENTS if name in options}
         named = {name: value for name, value in named.items() if value is not None}
-        self.check_options(options)
-        scorer = self.configured(options) if options else self
+        scorer = self.given(options)
         if data is None and not args and not named:
             return scorer
         call = Scoring(scorer, args, named)
@@ -89,12 +96,13 @@ class Scoring(Pipe[FrameLike, pl.DataFrame]):
     """A metric that knows its columns, and waits for a frame."""
 
     scorer: ScoresFrames
-    args: tuple[Names, ...] = field(converter=_tuples, eq=value_key)
+    args: tuple[ColumnNames, ...] = field(converter=_tuples, eq=value_key)
     named: Args = field(converter=Args)
 
     def __attrs_post_init__(self) -> None:
         where = self.scorer.where
-        check_names([*self.args, *self.named.values()], where)
+        advice = "For lists, arrays and Series, use a metric's `_vec` twin."
+        check_names([*self.args, *self.named.values()], where, advice)
         checked(self.named.get("case_weights"), str | None, where, "case_weights")
         if not self.args and "truth" not in self.named:
             raise ArgumentError(_needs_columns(where))
@@ -102,7 +110,7 @@ class Scoring(Pipe[FrameLike, pl.DataFrame]):
     def __call__(self, subject: FrameLike, /) -> pl.DataFrame:
         columns = (self.named["truth"], *self.args) if "truth" in self.named else self.args
         selection = Selection(columns[0], columns[1:], **self.named.without("truth"))
-        return self.scorer.score_frame(as_frame(subject, self.scorer.where), selection)
+        return self.scorer.score_frame(as_source(subject, self.scorer.where), selection)
 
     def __repr__(self) -> str:
         return call_text(repr(self.scorer), self.args, self.named)

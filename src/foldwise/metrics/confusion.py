@@ -9,12 +9,13 @@ from attrs import field, frozen
 from foldwise.core.display import PrintsAsTable
 from foldwise.core.frames import series_of
 from foldwise.core.generics import tidy
+from foldwise.core.picking import ColumnNames
 from foldwise.core.supervised import class_series
 from foldwise.core.values import Args, Array, read_only, value_key
 from foldwise.core.verbs import FRAME, verb
 from foldwise.metrics import classes
 from foldwise.metrics.class_kinds import CLASSES
-from foldwise.metrics.rows import Names, Scored, Selection, by_group, read_frame
+from foldwise.metrics.rows import Scored, Selection, by_group, read_frame
 from foldwise.metrics.sets import metric_set
 
 __all__ = ["conf_mat"]
@@ -77,7 +78,7 @@ def conf_mat(
     estimate: str | None = None,
     *,
     case_weights: str | None = None,
-    by: Names | None = None,
+    by: ColumnNames | None = None,
     na_rm: bool | None = None,
 ) -> Any:
     """Count the rows by predicted and true class.

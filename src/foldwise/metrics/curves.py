@@ -1,6 +1,6 @@
 """Curves over all thresholds, as plain frames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import NormalDist
 from typing import Any
@@ -8,18 +8,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldwise.core.censored import eval_times
 from foldwise.core.checks import Count, OpenProportion
 from foldwise.core.errors import SpecError, listed, warn
+from foldwise.core.frames import FrameLike
 from foldwise.core.modes import Task
+from foldwise.core.picking import ColumnNames
 from foldwise.core.supervised import class_series
 from foldwise.core.values import Args, Array, Floats
 from foldwise.core.verbs import FRAME, verb
 from foldwise.metrics.class_kinds import PROBABILITIES, SCORES, Level
 from foldwise.metrics.kinds import Kind
 from foldwise.metrics.ranking import Sweep
-from foldwise.metrics.rows import Names, Scored, Selection, by_group, read_frame, with_keys
+from foldwise.metrics.rows import Scored, Selection, by_group, read_frame, with_keys
+from foldwise.metrics.survival import AT_EACH_TIME, censoring_weights
 
-__all__ = ["calibration_curve", "gain_curve", "lift_curve", "pr_curve", "roc_curve"]
+__all__ = [
+    "calibration_curve",
+    "gain_curve",
+    "lift_curve",
+    "pr_curve",
+    "roc_curve",
+    "roc_curve_survival",
+]
 
 # From whether each row is an event, its score and its weight, to named columns.
 Points = Callable[[Array, Floats, Floats | None], dict[str, Array]]
@@ -34,13 +45,17 @@ def needed_event(task: Task, where: str) -> int:
     return task.event
 
 
+def _frame(columns: dict[str, Array]) -> pl.DataFrame:
+    return pl.DataFrame([pl.Series(name, x, nan_to_null=True) for name, x in columns.items()])
+
+
 def _one_curve(points: Points, rows: Scored, level: int) -> pl.DataFrame:
     weights = rows.truth.weights
     counted = slice(None) if weights is None else weights > 0
     is_event, scores = rows.truth.values[counted] == level, rows.estimate[counted, level]
     with np.errstate(all="ignore"):
         columns = points(is_event, scores, None if weights is None else weights[counted])
-    return pl.DataFrame([pl.Series(name, x, nan_to_null=True) for name, x in columns.items()])
+    return _frame(columns)
 
 
 def _each_level(points: Points, where: str, rows: Scored) -> pl.DataFrame:
@@ -139,11 +154,11 @@ def _calibration_points(
 def roc_curve(
     data: pl.DataFrame,
     truth: str,
-    *columns: Names,
-    estimate: Names | None = None,
+    *columns: ColumnNames,
+    estimate: ColumnNames | None = None,
     event: Level | None = None,
     case_weights: str | None = None,
-    by: Names | None = None,
+    by: ColumnNames | None = None,
     na_rm: bool | None = None,
 ) -> pl.DataFrame:
     """Specificity and sensitivity when scores at or above each `.threshold` count as events.
@@ -162,11 +177,11 @@ def roc_curve(
 def pr_curve(
     data: pl.DataFrame,
     truth: str,
-    *columns: Names,
-    estimate: Names | None = None,
+    *columns: ColumnNames,
+    estimate: ColumnNames | None = None,
     event: Level | None = None,
     case_weights: str | None = None,
-    by: Names | None = None,
+    by: ColumnNames | None = None,
     na_rm: bool | None = None,
 ) -> pl.DataFrame:
     """Recall and precision at each `.threshold`, starting from recall 0 and precision 1.
@@ -183,11 +198,11 @@ def pr_curve(
 def gain_curve(
     data: pl.DataFrame,
     truth: str,
-    *columns: Names,
-    estimate: Names | None = None,
+    *columns: ColumnNames,
+    estimate: ColumnNames | None = None,
     event: Level | None = None,
     case_weights: str | None = None,
-    by: Names | None = None,
+    by: ColumnNames | None = None,
     na_rm: bool | None = None,
 ) -> pl.DataFrame:
     """The percentage of events found against that of rows tested, highest scores first.
@@ -204,11 +219,11 @@ def gain_curve(
 def lift_curve(
     data: pl.DataFrame,
     truth: str,
-    *columns: Names,
-    estimate: Names | None = None,
+    *columns: ColumnNames,
+    estimate: ColumnNames | None = None,
     event: Level | None = None,
     case_weights: str | None = None,
-    by: Names | None = None,
+    by: ColumnNames | None = None,
     na_rm: bool | None = None,
 ) -> pl.DataFrame:
     """How many times more events the highest scores hold than as many rows drawn at random.
@@ -225,13 +240,13 @@ def lift_curve(
 def calibration_curve(
     data: pl.DataFrame,
     truth: str,
-    *columns: Names,
-    estimate: Names | None = None,
+    *columns: ColumnNames,
+    estimate: ColumnNames | None = None,
     num_breaks: Count = 10,
     conf_level: OpenProportion = 0.9,
     event: Level | None = None,
     case_weights: str | None = None,
-    by: Names | None = None,
+    by: ColumnNames | None = None,
     na_rm: bool | None = None,
 ) -> pl.DataFrame:
     """The rate of events in each of `num_breaks` equal bins of predicted probability.
@@ -246,3 +261,44 @@ def calibration_curve(
     points = partial(_calibration_points, num_breaks, conf_level)
     named = Selection(truth, columns, estimate, case_weights, by)
     return _curve("calibration_curve", points, data, named, PROBABILITIES, event=event, na_rm=na_rm)
+
+
+def _each_time(where: str, rows: Scored) -> pl.DataFrame:
+    truth, times = rows.truth, rows.options["eval_time"]
+    curves = []
+    with np.errstate(all="ignore"):
+        weights = censoring_weights(truth, times) * (1 if truth.weights is None else truth.weights)
+        for time, survival, weighing in zip(times, rows.estimate.T, weights, strict=True):
+            points = _roc_points(truth.values[:, 0] <= time, -survival, weighing)
+            curves.append(_frame(points | {".threshold": -points[".threshold"]}).reverse())
+    return with_keys(pl.DataFrame({".eval_time": times}), curves, where)
+
+
+@verb(FRAME)
+def roc_curve_survival(
+    data: pl.DataFrame,
+    truth: str | Sequence[str],
+    estimate: str | None = None,
+    *,
+    training: FrameLike,
+    eval_time: Any = None,
+    case_weights: str | None = None,
+    by: ColumnNames | None = None,
+    na_rm: bool | None = None,
+) -> pl.DataFrame:
+    """The curves under `roc_auc_survival`: one for each `.eval_time`, weighted for censoring.
+
+    An event by that time is predicted when the chance of surviving is at or below `.threshold`.
+
+    >>> rats = datasets.rats()
+    >>> cox = fit(proportional_hazards(), "Surv(time, status) ~ rx", rats)
+    >>> scored = augment(cox, rats, eval_time=[90])
+    >>> roc_curve_survival(scored, "Surv(time, status)", training=rats).shape
+    (4, 4)
+    """
+    where = "roc_curve_survival()"
+    times = None if eval_time is None else eval_times(eval_time, where)
+    options = Args({"training": training, "eval_time": times, "na_rm": na_rm})
+    named = Selection(truth, (), estimate, case_weights)
+    rows = read_frame(AT_EACH_TIME, data, named, options, where)
+    return by_group(partial(_each_time, where), rows, data, by, where)

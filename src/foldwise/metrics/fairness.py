@@ -11,13 +11,14 @@ from foldwise.core.checks import checked
 from foldwise.core.display import brief, call_text
 from foldwise.core.errors import ArgumentError
 from foldwise.core.modes import Task
+from foldwise.core.picking import Source, columns_named
 from foldwise.core.scoring import Direction, Measure, Scorer, Truth
 from foldwise.core.values import NO_ARGS, Args, Array, Floats
 from foldwise.metrics.base import Metric, VectorMetric, score_table
 from foldwise.metrics.calls import ScoresFrames
 from foldwise.metrics.classes import detection_prevalence, sens, spec
 from foldwise.metrics.kinds import Kind
-from foldwise.metrics.rows import Selection, columns_named, groups, take
+from foldwise.metrics.rows import Selection, groups, take
 from foldwise.metrics.sets import MetricSet, as_metric_set
 
 __all__ = ["demographic_parity", "disparity", "equal_opportunity", "equalized_odds", "groupwise"]
@@ -51,7 +52,7 @@ class Groupwise(ScoresFrames):
     def configured(self, options: Mapping[str, Any]) -> Self:
         return evolve(self, metrics=self.metrics.configured(options))
 
-    def score_frame(self, frame: pl.DataFrame, selection: Selection) -> pl.DataFrame:
+    def score_frame(self, frame: Source, selection: Selection) -> pl.DataFrame:
         outer = [column.name for column in columns_named(frame, selection.by, self.where)]
         within = evolve(selection, by=list(dict.fromkeys([*outer, *self.by])))
         readings = self.metrics.read(frame, selection)
@@ -163,9 +164,7 @@ class Disparity(Metric):
 
 
 def _gap(maker: str, parts: tuple[Metric, ...], by: Any, options: Any, **facts: Any) -> Metric:
-    made = Disparity(maker, parts, group_names(by, f"{maker}()"), **facts)
-    made.check_options(options)
-    return made.configured(options)
+    return Disparity(maker, parts, group_names(by, f"{maker}()"), **facts).given(options)
 
 
 def disparity(metric: Metric, by: str | Sequence[str], **options: Any) -> Metric:

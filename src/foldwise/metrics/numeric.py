@@ -280,6 +280,16 @@ def huber_loss_pseudo(truth: Truth, estimate: Floats, *, delta: Positive = 1.0) 
     return mean(squares / (np.sqrt(1 + squares / delta**2) + 1), truth.weights)
 
 
+def _log_factorials(counts: Floats) -> Floats:
+    """Counts repeat, and looking them up is several times faster than the gamma function."""
+    from scipy.special import gammaln
+
+    whole = counts.astype(np.intp)
+    if whole.min() >= 0 and whole.max() < len(counts) and np.array_equal(whole, counts):
+        return np.asarray(gammaln(np.arange(whole.max() + 1) + 1).take(whole))
+    return np.asarray(gammaln(counts + 1))
+
+
 @metric(NUMBERS, "minimize")
 def poisson_log_loss(truth: Truth, estimate: Floats) -> Floats:
     """The mean negative log likelihood of counts: undefined if a count or a rate is negative.
@@ -287,12 +297,12 @@ def poisson_log_loss(truth: Truth, estimate: Floats) -> Floats:
     >>> poisson_log_loss_vec([0, 1], [1, 1])
     1.0
     """
-    from scipy.special import gammaln
-
     counts = truth.values
-    losses = estimate - counts * np.log(np.where(counts == 0, 1.0, estimate))
-    losses += gammaln(counts + 1)
-    return mean(np.where((estimate < 0) | (counts < 0), np.nan, losses), truth.weights)
+    losses = np.log(estimate + (counts == 0))
+    losses *= -counts
+    losses += estimate
+    loss = mean(losses, truth.weights) + mean(_log_factorials(counts), truth.weights)
+    return np.where((estimate.min(axis=-1) < 0) | (counts.min() < 0), np.nan, loss)
 
 
 rmse_vec = rmse.vec

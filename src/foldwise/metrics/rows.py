@@ -3,75 +3,33 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 from attrs import evolve, frozen
 
-from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, DataError, counted, listed
 from foldwise.core.frames import as_frame, check_columns, check_new_names, column_of, positions
-from foldwise.core.rows import Rows
+from foldwise.core.picking import ColumnNames, Source, columns_named
 from foldwise.core.scoring import Truth
 from foldwise.core.table import Table
 from foldwise.core.values import NO_ARGS, Args, Array, Floats, Ints
 from foldwise.metrics.kinds import Columns, Kind, gaps, has_gaps, numbers, only
 
 
-@runtime_checkable
-class Picks(Protocol):
-    """A recipe's selector, such as `starts_with(".pred_")`."""
-
-    def pick(self, rows: Rows) -> list[str]: ...
-
-
-Names = str | Sequence[str] | cs.Selector | Picks
-
-
 @frozen
 class Selection:
     """The columns that a call names. `columns` are those given by position after the truth."""
 
-    truth: Names
-    columns: tuple[Names, ...] = ()
-    estimate: Names | None = None
+    truth: ColumnNames
+    columns: tuple[ColumnNames, ...] = ()
+    estimate: ColumnNames | None = None
     case_weights: str | None = None
-    by: Names | None = None
+    by: ColumnNames | None = None
 
 
-def check_names(names: Any, where: str) -> None:
-    if isinstance(names, list | tuple):
-        for name in names:
-            check_names(name, where)
-    elif not isinstance(names, str | cs.Selector | Picks):
-        raise ArgumentError(
-            f"{where} takes a data frame and the names of its columns, but got a "
-            f"{type(names).__name__}. For lists, arrays and Series, use a metric's `_vec` twin."
-        )
-
-
-def columns_named(frame: pl.DataFrame, names: Any, where: str) -> list[pl.Series]:
-    """The columns for a name, a selector, a list of these, or None."""
-    if names is None:
-        return []
-    if isinstance(names, str):
-        check_columns(frame.columns, [names], where)
-        return [frame.get_column(names)]
-    if isinstance(names, list | tuple):
-        return [column for name in names for column in columns_named(frame, name, where)]
-    check_names(names, where)
-    if isinstance(names, cs.Selector):
-        found = list(cs.expand_selector(frame, names))
-    else:
-        found = names.pick(Rows.of(frame, Table.from_frame(frame)))
-    if not found:
-        raise DataError(f"{where} found no column that matches {brief(names)}.")
-    return columns_named(frame, found, where)
-
-
-def _usual_columns(frame: pl.DataFrame, kind: Kind, where: str) -> list[pl.Series]:
+def _usual_columns(frame: Source, kind: Kind, where: str) -> list[pl.Series]:
     """Those that `predict` and `augment` make."""
     if names := [name for name in frame.columns if re.fullmatch(kind.usual, name)]:
         return columns_named(frame, names, where)
@@ -79,6 +37,11 @@ def _usual_columns(frame: pl.DataFrame, kind: Kind, where: str) -> list[pl.Serie
         f"{where} found no {kind} predictions among {listed(frame.columns)}. "
         + ("Name their column with estimate=." if kind.by_keyword else "Name them after the truth.")
     )
+
+
+def _other_column(frame: Source, name: str, where: str) -> pl.Series:
+    (column,) = columns_named(frame, name, where)
+    return column_of(column.to_frame(), name, where)
 
 
 def _gathered(truth: Truth, index: Ints, name: str, where: str) -> pl.Series:
@@ -136,8 +99,8 @@ class Scored:
 def by_group(
     table: Callable[[Scored], pl.DataFrame],
     rows: Scored,
-    frame: pl.DataFrame,
-    by: Names | None,
+    frame: Source,
+    by: ColumnNames | None,
     where: str,
 ) -> pl.DataFrame:
     """A table of all the rows, or of each group in turn."""
@@ -212,7 +175,7 @@ def _is_blank(column: pl.Series) -> bool:
 
 def read_rows(
     kind: Kind,
-    frame: pl.DataFrame,
+    frame: Source,
     truth: Columns,
     estimate: Columns,
     weights: Columns,
@@ -224,7 +187,7 @@ def read_rows(
         raise DataError(f"{where} has no rows with a known truth to score.")
     reading = kind.read(truth, estimate, options, where)
     weighing = _read_weights(only(weights, "weights", where), where) if weights else None
-    column, training = partial(column_of, frame), partial(_no_training, where)
+    column, training = partial(_other_column, frame), partial(_no_training, where)
     rows = Truth(reading.truth, reading.task, weighing, column, training)
     if "training" in kind.options and "training" in options:
         rows = _with_training(rows, options["training"], weights, where)
@@ -238,7 +201,7 @@ def read_rows(
 
 
 def read_frame(
-    kind: Kind, frame: pl.DataFrame, selection: Selection, options: Args, where: str
+    kind: Kind, frame: Source, selection: Selection, options: Args, where: str
 ) -> Scored:
     """`read_rows`, with the columns given by name."""
     truth = columns_named(frame, kind.truth_names(selection.truth), where)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import polars as pl
 from attrs import evolve, field, frozen
+from toolz import groupby
 
 from foldwise.core.censored import CENSORED
 from foldwise.core.clustering import CLUSTERING
@@ -14,6 +15,7 @@ from foldwise.core.density import DENSITY
 from foldwise.core.display import brief, call_text
 from foldwise.core.errors import ArgumentError, SpecError, listed, warn
 from foldwise.core.modes import Task
+from foldwise.core.picking import Source
 from foldwise.core.scoring import Scorer
 from foldwise.core.values import value_key
 from foldwise.metrics.base import Metric, score_table
@@ -118,29 +120,31 @@ class MetricSet(ScoresFrames):
                 )
         return self.with_options(**options)
 
-    def read(self, frame: pl.DataFrame, selection: Selection) -> list[tuple[Metric, Scored]]:
+    def read(self, frame: Source, selection: Selection) -> list[tuple[Metric, Scored]]:
         """Each metric with its rows. Beside probabilities, the classes are given as `estimate=`."""
-        if len({member.kind.by_keyword for member in self.metrics}) == 1:
-            return [(member, member.read(frame, selection)) for member in self.metrics]
-        spread = {
-            member: member.read(frame, evolve(selection, estimate=None))
-            for member in self.metrics
-            if not member.kind.by_keyword
-        }
-        readings = []
-        for member in self.metrics:
-            if member in spread:
-                readings.append((member, spread[member]))
-            else:
-                told = _with_event_of(member, next(iter(spread.values())).truth.task)
-                readings.append((told, told.read(frame, evolve(selection, columns=()))))
-        return readings
+        spread = [member for member in self.metrics if not member.kind.by_keyword]
+        if len(spread) in (0, len(self.metrics)):
+            return _read_once(self.metrics, frame, selection)
+        first = _read_once(spread, frame, evolve(selection, estimate=None))
+        task = first[0][1].truth.task
+        told = [_with_event_of(member, task) for member in self.metrics if member.kind.by_keyword]
+        readings = iter(first), iter(_read_once(told, frame, evolve(selection, columns=())))
+        return [next(readings[member.kind.by_keyword]) for member in self.metrics]
 
-    def score_frame(self, frame: pl.DataFrame, selection: Selection) -> pl.DataFrame:
+    def score_frame(self, frame: Source, selection: Selection) -> pl.DataFrame:
         return score_table(self.read(frame, selection), frame, selection, self.where)
 
     def __repr__(self) -> str:
         return call_text("metric_set", self.metrics)
+
+
+def _read_once(
+    metrics: Sequence[Metric], frame: Source, selection: Selection
+) -> list[tuple[Metric, Scored]]:
+    """Metrics of one kind, with the same options, share their rows."""
+    alike = groupby(lambda metric: (metric.kind, metric.options), metrics)
+    rows = {key: members[0].read(frame, selection) for key, members in alike.items()}
+    return [(metric, rows[metric.kind, metric.options]) for metric in metrics]
 
 
 def _with_event_of(metric: Metric, task: Task) -> Metric:

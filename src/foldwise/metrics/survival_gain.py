@@ -93,6 +93,4 @@ def gain_over_kaplan_meier(metric: Metric, **options: Any) -> Metric:
             "gain_over_kaplan_meier() needs one metric for censored times, such as brier_survival, "
             f"but got {brief(metric)}."
         )
-    made = Gain(metric)
-    made.check_options(options)
-    return made.configured(options)
+    return Gain(metric).given(options)

@@ -8,6 +8,7 @@ import polars as pl
 
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, SpecError, listed
+from foldwise.core.picking import ColumnNames
 from foldwise.core.scoring import Scorer
 from foldwise.core.supervised import CLASS
 from foldwise.core.values import Args, Floats
@@ -16,7 +17,7 @@ from foldwise.metrics.base import Metric, measure_columns
 from foldwise.metrics.class_kinds import SCORES, Level
 from foldwise.metrics.classes import Counts, j_index, rate, sensitivity, specificity
 from foldwise.metrics.curves import needed_event
-from foldwise.metrics.rows import Names, Scored, Selection, by_group, read_frame
+from foldwise.metrics.rows import Scored, Selection, by_group, read_frame
 from foldwise.metrics.sets import MetricSet, as_metric_set
 
 __all__ = ["threshold_perf"]
@@ -57,13 +58,13 @@ def _table(scorers: Sequence[Scorer], cuts: Floats, event: int, rows: Scored) ->
 def threshold_perf(
     data: pl.DataFrame,
     truth: str,
-    estimate: Names | None = None,
+    estimate: ColumnNames | None = None,
     thresholds: Sequence[float] | float | None = None,
     metrics: Metric | MetricSet | Sequence[Metric] | None = None,
     *,
     event: Level | None = None,
     case_weights: str | None = None,
-    by: Names | None = None,
+    by: ColumnNames | None = None,
     na_rm: bool | None = None,
 ) -> pl.DataFrame:
     """Class metrics when the event is predicted at or above each of some thresholds.
