@@ -72,12 +72,12 @@ from foldwise.models.engines import boost_lightgbm as _engines_boost_lightgbm
 from foldwise.models.engines import boost_sklearn as _engines_boost_sklearn
 from foldwise.models.engines import boost_xgboost as _engines_boost_xgboost
 from foldwise.models.engines import classical as _engines_classical
-from foldwise.models.engines import clusters as _engines_clusters
 from foldwise.models.engines import cox as _engines_cox
 from foldwise.models.engines import forest as _engines_forest
 from foldwise.models.engines import glm as _engines_glm
 from foldwise.models.engines import glmnet as _engines_glmnet
 from foldwise.models.engines import kknn as _engines_kknn
+from foldwise.models.engines import kmeans as _engines_kmeans
 from foldwise.models.engines import lm as _engines_lm
 from foldwise.models.engines import null as _engines_null
 from foldwise.models.engines import survival_boosting as _engines_survival_boosting

@@ -131,8 +131,10 @@ def test_the_forest_has_the_hazards_that_its_library_would_have_kept(column, boo
     assert_allclose(predicted(fitted, TEST, "risk"), forest.predict(x))
 
 
-def test_boosting_is_its_librarys():
-    fitted = fit(boost_tree(trees=6, min_n=5), FORMULA, TRAIN)
+@pytest.mark.parametrize("share", [1.0, 0.6, 0.99])
+def test_boosting_is_its_librarys(share):
+    spec = boost_tree(trees=6, min_n=5, sample_size=share, engine="sksurv")
+    fitted = fit(spec, FORMULA, TRAIN)
     theirs = GradientBoostingSurvivalAnalysis(**extract_fit_engine(fitted).get_params())
     theirs.fit(TRAIN[COLUMNS].to_numpy(), Surv.from_arrays(TRAIN["status"] > 0, TRAIN["time"]))
     x = TEST[COLUMNS].to_numpy()
@@ -140,6 +142,16 @@ def test_boosting_is_its_librarys():
     assert_allclose(-predicted(fitted, TEST, "linear_pred"), theirs.predict(x))
     survival = [curve(np.array(TIMES)) for curve in theirs.predict_survival_function(x)]
     assert_allclose(curves(fitted, TEST), survival)
+    assert_allclose(extract_fit_engine(fitted).predict(x), theirs.predict(x))
+    assert_allclose(extract_fit_engine(fitted).train_score_, theirs.train_score_)
+
+
+def test_boosting_never_compares_every_row_with_every_other(monkeypatch):
+    expected = predict(fit(MODELS["boost"], FORMULA, TRAIN), TEST)
+    for quadratic in ("coxph_loss", "coxph_negative_gradient"):
+        monkeypatch.delattr(f"sksurv.ensemble.survival_loss.{quadratic}")
+
+    assert predict(fit(MODELS["boost"], FORMULA, TRAIN), TEST).equals(expected)
 
 
 def test_boosting_stops_early():

@@ -36,6 +36,11 @@ def shared_matrix(x: Table) -> Floats:
     return x.cached("matrix", build)
 
 
+def rows32(x: Table) -> Array:
+    """The layout in which rows descend a tree fastest."""
+    return x.cached("float32 rows", lambda: np.ascontiguousarray(x.matrix(dtype=np.float32)))
+
+
 @frozen(eq=False)
 class Design:
     """The rows that an engine is fitted to.

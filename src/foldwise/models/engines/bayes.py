@@ -16,7 +16,7 @@ from foldwise.models.classical import naive_bayes
 from foldwise.models.engine import Design, EngineFit, Settings
 from foldwise.models.engines.scikit import Estimators, standardised
 
-_NORMAL = Estimators("naive_bayes", None, "GaussianNB")
+_NORMAL = Estimators("sklearn.naive_bayes", {"classification": "GaussianNB"})
 _NEVER_SEEN = 0.001
 
 
@@ -78,7 +78,7 @@ def _fit_bayes(design: Design, settings: Settings) -> BayesFit:
 
 
 @naive_bayes.engine(
-    "sklearn", _NORMAL.modes, Needs(missing=False, infinite=False), check=_NORMAL.check
+    "sklearn", _NORMAL.names, Needs(missing=False, infinite=False), check=_NORMAL.check
 )
 def fit_bayes(design: Design, candidates: Sequence[Settings]) -> Iterator[EngineFit]:
     return (_fit_bayes(design, settings) for settings in candidates)

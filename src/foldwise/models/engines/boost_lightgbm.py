@@ -15,6 +15,7 @@ from foldwise.models.boosting import boost_tree
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
 from foldwise.models.engines.common import (
     SUPERVISED,
+    TREE_NEEDS,
     capped_mtry,
     check_engine_args,
     threads_for,
@@ -28,7 +29,6 @@ from foldwise.models.engines.rounds import (
     smallest_leaf,
     stopping_rows,
 )
-from foldwise.models.engines.tree import TREE_NEEDS
 
 _SAME = {
     "max_depth": "tree_depth",

@@ -15,6 +15,7 @@ from foldwise.models.boosting import boost_tree
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
 from foldwise.models.engines.common import (
     SUPERVISED,
+    TREE_NEEDS,
     capped_mtry,
     threads_for,
     translated,
@@ -27,16 +28,14 @@ from foldwise.models.engines.rounds import (
     smallest_leaf,
     stopping_rows,
 )
-from foldwise.models.engines.scikit import Estimators
-from foldwise.models.engines.tree import TREE_NEEDS
+from foldwise.models.engines.scikit import Estimators, supervised
 
 _SAME = {"max_depth": "tree_depth", "learning_rate": "learn_rate"}
 _STOPPING = ("early_stopping", "n_iter_no_change", "validation_fraction")
 _TWINS = _SAME | {"max_iter": "trees", "max_features": "mtry", "min_samples_leaf": "min_n"}
 _BOOSTERS = Estimators(
-    "ensemble",
-    "HistGradientBoostingRegressor",
-    "HistGradientBoostingClassifier",
+    "sklearn.ensemble",
+    supervised("HistGradientBoosting"),
     _TWINS | dict.fromkeys(_STOPPING, "stop_iter"),
 )
 _CELLS_TO_GROW_IN_THREADS, _ROWS_TO_PREDICT_IN_THREADS = 1_000_000, 50_000

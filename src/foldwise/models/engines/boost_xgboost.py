@@ -11,17 +11,16 @@ from foldwise.core.errors import SpecError, require
 from foldwise.core.table import Table
 from foldwise.core.values import Array
 from foldwise.models.boosting import boost_tree
-from foldwise.models.engine import Design, EngineFit, Settings
+from foldwise.models.engine import Design, EngineFit, Settings, rows32
 from foldwise.models.engines.common import (
     SUPERVISED,
+    TREE_NEEDS,
     capped_mtry,
     check_engine_args,
     threads_for,
     translated,
 )
-from foldwise.models.engines.cutting import rows32
 from foldwise.models.engines.rounds import Booster, Run, boosted, check_boosting, stopping_rows
-from foldwise.models.engines.tree import TREE_NEEDS
 
 _SAME = {
     "max_depth": "tree_depth",

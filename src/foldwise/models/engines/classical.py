@@ -19,7 +19,8 @@ from foldwise.core.threads import thread_limit
 from foldwise.core.values import Array
 from foldwise.models.classical import discrim_linear, discrim_quad, gaussian_process, mlp, pls
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
-from foldwise.models.engines.scikit import EstimatorFit, Estimators, standardised
+from foldwise.models.engines.common import SUPERVISED
+from foldwise.models.engines.scikit import EstimatorFit, Estimators, standardised, supervised
 from foldwise.models.spec import ModelType
 
 FitOne = Callable[[Estimators, Design, Settings], EngineFit]
@@ -46,14 +47,15 @@ def _engine(
 
     def register(fit_one: FitOne) -> FitOne:
         fit = functools.partial(_fit_each, fit_one, estimators)
-        model.engine("sklearn", estimators.modes, needs, check=estimators.check)(fit)
+        model.engine("sklearn", estimators.names, needs, check=estimators.check)(fit)
         return fit_one
 
     return register
 
 
 def _discriminant(kind: str) -> Estimators:
-    return Estimators("discriminant_analysis", None, f"{kind}DiscriminantAnalysis")
+    names = {"classification": f"{kind}DiscriminantAnalysis"}
+    return Estimators("sklearn.discriminant_analysis", names)
 
 
 def _shrinking(settings: Settings) -> dict[str, Any]:
@@ -105,9 +107,7 @@ _NETWORK_TWINS = {
 }
 
 
-@_engine(
-    mlp, Estimators("neural_network", "MLPRegressor", "MLPClassifier", _NETWORK_TWINS), weights=True
-)
+@_engine(mlp, Estimators("sklearn.neural_network", supervised("MLP"), _NETWORK_TWINS), weights=True)
 def _fit_network(estimators: Estimators, design: Design, settings: Settings) -> EngineFit:
     from sklearn.exceptions import ConvergenceWarning
 
@@ -140,7 +140,9 @@ class _IndicatorFit(EstimatorFit):
 
 
 _PLS = Estimators(
-    "cross_decomposition", "PLSRegression", "PLSRegression", {"n_components": "num_comp"}
+    "sklearn.cross_decomposition",
+    dict.fromkeys(SUPERVISED, "PLSRegression"),
+    {"n_components": "num_comp"},
 )
 
 
@@ -163,10 +165,7 @@ def _rank(design: Design) -> int:
 
 
 _PROCESSES = Estimators(
-    "gaussian_process",
-    "GaussianProcessRegressor",
-    "GaussianProcessClassifier",
-    {"kernel": "rbf_sigma"},
+    "sklearn.gaussian_process", supervised("GaussianProcess"), {"kernel": "rbf_sigma"}
 )
 
 

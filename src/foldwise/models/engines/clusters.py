@@ -1,6 +1,5 @@
-"""What any clusterer's labels become: numbered clusters with centroids. And k-means itself."""
+"""What any clusterer's labels become: numbered clusters with centroids."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,20 +7,12 @@ import polars as pl
 from attrs import frozen
 
 from foldwise.core.clustering import CLUSTER, CLUSTERING, cluster_names
-from foldwise.core.errors import DataError, SpecError, counted
 from foldwise.core.frames import check_new_names
 from foldwise.core.modes import Request
-from foldwise.core.protocols import Needs
 from foldwise.core.table import Table
-from foldwise.core.threads import thread_limit
 from foldwise.core.values import Array, Floats, Ints
-from foldwise.models.clustering import k_means
-from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
-from foldwise.models.engines.common import check_engine_args, check_predictors
+from foldwise.models.engine import Design, EngineFit, shared_matrix
 from foldwise.models.engines.rowwise import row_weights
-from foldwise.models.engines.scikit import EstimatorFit
-
-_STARTS = 10
 
 
 @frozen(eq=False)
@@ -107,35 +98,3 @@ def _numbered(given: Ints, labels: Ints) -> Ints:
     below = np.searchsorted(labels, given, sorter=order)
     places = order[np.minimum(below, len(labels) - 1)]
     return np.asarray(np.where(labels[places] == given, places, len(labels) + given + 1 - below))
-
-
-def _check(settings: Settings) -> None:
-    if settings["num_clusters"] is None:
-        raise SpecError("k_means() needs `num_clusters`: a count, or tune().")
-    if settings.engine_args:
-        from sklearn.cluster import KMeans
-
-        check_engine_args(settings, "KMeans", KMeans().get_params(), {"n_clusters": "num_clusters"})
-
-
-@k_means.engine(
-    "sklearn", [CLUSTERING.name], Needs("one_hot", missing=False, infinite=False), check=_check
-)
-def fit_k_means(design: Design, candidates: Sequence[Settings]) -> Iterator[EngineFit]:
-    from sklearn.cluster import KMeans
-
-    check_predictors(design)
-    for settings in candidates:
-        count = settings["num_clusters"]
-        if count > design.x.height:
-            raise DataError(
-                f"k_means() cannot make {count} clusters of {counted(design.x.height, 'row')}. "
-                "Lower `num_clusters`."
-            )
-        params = {"n_init": _STARTS, "tol": 0.0, "random_state": design.seed}
-        estimator = KMeans(count, **{**params, **settings.engine_args})
-        # Threads add their sums in any order, which could change the start that wins.
-        with thread_limit("openmp", 1):
-            estimator.fit(design.matrix, sample_weight=design.weights)
-            fit = Clustered.of(EstimatorFit(estimator), design)
-        yield fit

@@ -6,14 +6,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
+from toolz import groupby
 
 from foldwise.core.errors import ArgumentError, DataError, suggest
+from foldwise.core.rows import Needs
 from foldwise.core.threads import available_threads
 from foldwise.core.values import Array
 from foldwise.models.engine import Design, EngineFit, Settings
 
 T = TypeVar("T")
 SUPERVISED = ("regression", "classification")
+TREE_NEEDS = Needs("one_hot", infinite=False)
 
 
 def check_engine_args(
@@ -58,10 +61,11 @@ def by_group(
 ) -> Iterator[EngineFit]:
     """A fit for each candidate, in order. Those with equal keys are fitted in one call."""
     keys = [key(candidate) for candidate in candidates]
+    groups = groupby(keys.__getitem__, range(len(keys)))
     waiting: dict[int, EngineFit] = {}
     for position, wanted in enumerate(keys):
         if position not in waiting:
-            group = [i for i, other in enumerate(keys) if other == wanted]
+            group = groups[wanted]
             waiting.update(zip(group, fit_group([candidates[i] for i in group]), strict=True))
         yield waiting.pop(position)
 

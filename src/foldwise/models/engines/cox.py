@@ -93,11 +93,8 @@ def _wald_tests(estimates: Floats, errors: dict[str, Floats]) -> dict[str, Float
 
 
 def _unpenalised(design: Design, ties: Ties) -> Coefficients:
-    likelihood, names, weights = (
-        PartialLikelihood.of(design, ties),
-        design.x.names,
-        row_weights(design),
-    )
+    likelihood = PartialLikelihood.of(design, ties)
+    names, weights = design.x.names, row_weights(design)
     # Rows censored before the first event say nothing, so a column must vary among the others.
     informative = likelihood.weights * (likelihood.sets.passed > 0)
     basis = least_squares([*arrays(design.x), design.y[:, 0]], informative)

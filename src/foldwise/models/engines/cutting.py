@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats, Ints
 from foldwise.models.engine import Settings
 
@@ -20,11 +19,6 @@ _LEAF, _UNDEFINED = -1, -2
 def can_cut(settings: Settings) -> bool:
     """Best-first growth and the library's own pruning choose splits by the rest of the tree."""
     return not any(map(settings.engine_args.get, ("max_leaf_nodes", "ccp_alpha")))
-
-
-def rows32(x: Table) -> Array:
-    """The layout in which rows descend fastest."""
-    return x.cached("float32 rows", lambda: np.ascontiguousarray(x.matrix(dtype=np.float32)))
 
 
 def descent_ends(tree: Any, splits: Array) -> Ints:

@@ -1,8 +1,7 @@
-"""The density engines. Each estimate is a mixture of symmetric shapes, so its moments are exact."""
+"""The density engines: a histogram or a kernel estimate of one column, each as a `Mixture`."""
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,95 +19,14 @@ from foldwise.core.values import Array, Floats
 from foldwise.core.verbs import instance_of, verb
 from foldwise.models.density import density_histogram, density_kernel
 from foldwise.models.engine import Design, EngineFit, Settings
+from foldwise.models.engines.mixtures import Bars, Bumps, Mixture
 from foldwise.models.engines.own_arguments import taking
-from foldwise.models.engines.rowwise import in_runs, row_weights
+from foldwise.models.engines.rowwise import row_weights
 
 __all__ = ["extract_quantiles"]
 
-# Shapes as scipy's distributions, with their arguments.
-_SHAPES = {
-    "gaussian": ("norm", ()),
-    "rectangular": ("uniform", ()),
-    "triangular": ("triang", (0.5,)),
-    "epanechnikov": ("beta", (2, 2)),
-    "biweight": ("beta", (3, 3)),
-    "background": ("logistic", ()),
-}
 _NEEDS = Needs(missing=False, infinite=False)
 _WIDEST_FACTOR = 5.0
-_HALVINGS = 80
-
-
-@functools.cache
-def _shape(name: str) -> Any:
-    """The distribution with a mean of 0 and a variance of 1."""
-    from scipy import stats
-
-    family, args = getattr(stats, _SHAPES[name][0]), _SHAPES[name][1]
-    mean, deviation = family.mean(*args), family.std(*args)
-    return family(*args, loc=-mean / deviation, scale=1 / deviation)
-
-
-def _log_density(shape: str, scores: Floats) -> Floats:
-    if shape == "gaussian":  # The default, for which scipy's checks would be most of the cost.
-        return np.asarray((scores**2 + np.log(2 * np.pi)) / -2)
-    return np.asarray(_shape(shape).logpdf(scores))
-
-
-@frozen(eq=False)
-class _Bumps:
-    """One shape, with the standard deviation `width`, at each of `centres`, with their `masses`."""
-
-    shape: str
-    width: float
-    centres: Floats
-    masses: Floats
-
-    def _scores(self, x: Floats) -> Floats:
-        return (x[:, None] - self.centres) / self.width
-
-    def log_density(self, x: Floats) -> Floats:
-        def of_run(run: slice) -> Floats:
-            logs = _log_density(self.shape, self._scores(x[run]))
-            # Far from every bump the densities underflow, but not their ratios to the largest.
-            top = logs.max(axis=1, initial=np.finfo(float).min)
-            sums = (np.exp(logs - top[:, None]) * self.masses).sum(axis=1)
-            return np.asarray(np.log(sums / self.width) + top)
-
-        return in_runs(of_run, len(x), len(self.centres))
-
-    def cdf(self, x: Floats) -> Floats:
-        def of_run(run: slice) -> Floats:
-            return np.asarray((_shape(self.shape).cdf(self._scores(x[run])) * self.masses).sum(1))
-
-        return in_runs(of_run, len(x), len(self.centres))
-
-    def ends(self, levels: Floats) -> Floats:
-        """The quantiles of the lowest bump and of the highest, which bound the mixture's."""
-        offsets = self.width * _shape(self.shape).ppf(levels)
-        return np.array([self.centres.min() + offsets, self.centres.max() + offsets])
-
-    def moments(self, mean: float) -> Floats:
-        """Its part of the second, third and fourth moments about `mean`."""
-        gaps, second = self.centres - mean, self.width**2
-        fourth = (3 + float(_shape(self.shape).stats("k"))) * second**2
-        squares = gaps**2
-        thirds = gaps * (squares + 3 * second)
-        fourths = squares * (squares + 6 * second) + fourth
-        return np.asarray(np.array([squares + second, thirds, fourths]) @ self.masses)
-
-
-@frozen(eq=False)
-class _Bars(_Bumps):
-    """A value on an edge belongs to one bar, as in numpy: that to its right, if there is one."""
-
-    edges: Floats
-    heights: Floats
-
-    def log_density(self, x: Floats) -> Floats:
-        bars = np.clip(np.searchsorted(self.edges, x, "right") - 1, 0, len(self.heights) - 1)
-        inside = (self.edges[0] <= x) & (x <= self.edges[-1])
-        return np.asarray(np.log(np.where(inside, self.heights[bars], 0.0)))
 
 
 @frozen(eq=False)
@@ -116,7 +34,7 @@ class Distribution(EngineFit):
     """The estimated distribution of the column `term`. `about` are further columns of `tidy`."""
 
     term: str
-    parts: tuple[_Bumps, ...]
+    mixture: Mixture
     about: Mapping[str, float]
 
     def answers(self, type: str) -> bool:
@@ -129,34 +47,12 @@ class Distribution(EngineFit):
     def predict(self, x: Table, request: Request) -> Array:
         values = x.numbers(self.term)
         if request.type == "cdf":
-            return self.cdf(values)
-        with np.errstate(divide="ignore"):
-            logs = np.logaddexp.reduce([part.log_density(values) for part in self.parts])
-        return np.asarray(logs if request.type == "log_density" else np.exp(logs))
-
-    def cdf(self, x: Floats) -> Floats:
-        return np.asarray(np.minimum(sum(part.cdf(x) for part in self.parts), 1.0))
-
-    def quantiles(self, levels: Floats) -> Floats:
-        """The least values at which the cdf reaches `levels`, by halving: it may be flat."""
-        ends = np.concatenate([part.ends(levels) for part in self.parts])
-        found = np.where(levels == 0, ends.min(axis=0), ends.max(axis=0))
-        inner = (levels > 0) & (levels < 1)
-        low, high = ends.min(axis=0)[inner], found[inner]
-        for _ in range(_HALVINGS):
-            middle = (low + high) / 2
-            reached = self.cdf(middle) >= levels[inner]
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        found[inner] = high
-        return np.asarray(found)
+            return self.mixture.cdf(values)
+        logs = self.mixture.log_density(values)
+        return logs if request.type == "log_density" else np.exp(logs)
 
     def tidy(self) -> pl.DataFrame:
-        mean = float(sum(part.centres @ part.masses for part in self.parts))
-        variance, third, fourth = np.sum([part.moments(mean) for part in self.parts], axis=0)
-        shape = {"skewness": third / variance**1.5, "kurtosis": fourth / variance**2 - 3}
-        return pl.DataFrame(
-            {"term": self.term, "mean": mean, "variance": variance, **shape, **self.about}
-        )
+        return pl.DataFrame({"term": self.term, **self.mixture.moments(), **self.about})
 
 
 @frozen(eq=False)
@@ -185,10 +81,10 @@ class _Sample:
         middle_half = float(np.ptp(np.quantile(self.x, [0.25, 0.75])))
         return float(0.9 * (min(deviation, middle_half / 1.34) or deviation) * len(self.x) ** -0.2)
 
-    def background(self, rows: float) -> tuple[float, tuple[_Bumps, ...]]:
+    def background(self, rows: float) -> tuple[float, tuple[Bumps, ...]]:
         """The share of the mass that is left after spreading so many rows, and what they make."""
         share, (mean, deviation) = rows / (rows + len(self.x)), self.mean_and_deviation()
-        spread = _Bumps("background", deviation, np.array([mean]), np.array([share]))
+        spread = Bumps("background", deviation, np.array([mean]), np.array([share]))
         return 1 - share, (spread,) if rows else ()
 
 
@@ -218,10 +114,10 @@ def _histogram(sample: _Sample, settings: Settings) -> Distribution:
     kept, background = sample.background(settings["background"])
     masses, edges = np.histogram(sample.x, bins, weights=sample.shares * kept)
     width, centres, filled = np.ptp(edges) / bins, (edges[1:] + edges[:-1]) / 2, masses > 0
-    bars = _Bars(
+    bars = Bars(
         "rectangular", width / np.sqrt(12), centres[filled], masses[filled], edges, masses / width
     )
-    return Distribution(sample.term, (bars, *background), {"bins": bins})
+    return Distribution(sample.term, Mixture((bars, *background)), {"bins": bins})
 
 
 def _kernels(sample: _Sample, settings: Settings) -> Distribution:
@@ -229,8 +125,8 @@ def _kernels(sample: _Sample, settings: Settings) -> Distribution:
     width = (settings["bandwidth"] or sample.silverman()) * settings["adjust"]
     kept, background = sample.background(float(kernel != "gaussian") if rows is None else rows)
     centres, places = np.unique(sample.x, return_inverse=True)
-    bumps = _Bumps(kernel, width, centres, np.bincount(places, sample.shares * kept).astype(float))
-    return Distribution(sample.term, (bumps, *background), {"bandwidth": width})
+    bumps = Bumps(kernel, width, centres, np.bincount(places, sample.shares * kept).astype(float))
+    return Distribution(sample.term, Mixture((bumps, *background)), {"bandwidth": width})
 
 
 def _bandwidths(rows: Rows) -> tuple[float, float]:
@@ -269,4 +165,6 @@ def extract_quantiles(
         raise SpecError(f"{where} needs a fit of density_kernel() or density_histogram().")
     given = np.atleast_1d(quantile_levels).tolist()
     levels = np.array([checked(level, Proportion, where, "quantile_levels") for level in given])
-    return pl.DataFrame({".quantile_level": levels, ".quantile": distribution.quantiles(levels)})
+    return pl.DataFrame(
+        {".quantile_level": levels, ".quantile": distribution.mixture.quantiles(levels)}
+    )

@@ -1,6 +1,5 @@
 """Forests. The largest answers every `trees`, and a fully grown one every `min_n`."""
 
-import copy
 import functools
 import math
 from collections.abc import Iterator, Sequence
@@ -13,25 +12,25 @@ from attrs import frozen
 from foldwise.core.modes import Request
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats, Ints
-from foldwise.models.engine import Design, EngineFit, Settings
+from foldwise.models.engine import Design, EngineFit, Settings, rows32
 from foldwise.models.engines.common import (
     SUPERVISED,
+    TREE_NEEDS,
     by_group,
     capped_mtry,
     importance_frame,
     in_blocks,
     threads_for,
 )
-from foldwise.models.engines.cutting import can_cut, cut_estimator, descent_ends, rows32
+from foldwise.models.engines.cutting import can_cut, cut_estimator, descent_ends
 from foldwise.models.engines.growing import grow_forest
 from foldwise.models.engines.magnifying import Magnified
-from foldwise.models.engines.scikit import Estimators
-from foldwise.models.engines.tree import TREE_NEEDS
+from foldwise.models.engines.scikit import Estimators, first_trees, supervised
 from foldwise.models.trees import extra_trees, rand_forest
 
-_TWINS = {"n_estimators": "trees", "max_features": "mtry", "min_samples_split": "min_n"}
-_RANDOM = Estimators("ensemble", "RandomForestRegressor", "RandomForestClassifier", _TWINS)
-_EXTRA = Estimators("ensemble", "ExtraTreesRegressor", "ExtraTreesClassifier", _TWINS)
+FOREST_TWINS = {"n_estimators": "trees", "max_features": "mtry", "min_samples_split": "min_n"}
+_RANDOM = Estimators("sklearn.ensemble", supervised("RandomForest"), FOREST_TWINS)
+_EXTRA = Estimators("sklearn.ensemble", supervised("ExtraTrees"), FOREST_TWINS)
 _USUAL_MIN_N = {"regression": 5, "classification": 10}
 # Below these, a tree is mostly Python's time, which threads cannot share.
 _CELLS_TO_GROW_IN_THREADS, _ROWS_TO_PREDICT_IN_THREADS = 4000, 4000
@@ -92,8 +91,7 @@ class ForestFit(EngineFit):
         forest, (count, min_n) = self.grown.forest, self.size
         if count == forest.n_estimators and min_n is None:
             return forest
-        smaller = copy.copy(forest).set_params(n_estimators=count)
-        smaller.estimators_ = forest.estimators_[:count]
+        smaller = first_trees(forest, count)
         if min_n is not None:
             smaller.min_samples_split = min_n
             smaller.estimators_ = [

@@ -40,7 +40,8 @@ class Magnified:
     @classmethod
     def of(cls, design: Design, settings: Settings) -> "Magnified":
         matrix, factors = design.cached("magnified", lambda: _columns(design))
-        if design.classes or not _IN_THE_OUTCOMES_UNITS.isdisjoint(settings.engine_args):
+        in_its_units = not _IN_THE_OUTCOMES_UNITS.isdisjoint(settings.engine_args)
+        if design.mode != "regression" or in_its_units:
             return cls(matrix, design.y, factors, 1.0)
         y_factor = float(_factors(design.y))
         return cls(matrix, design.y * y_factor, factors, y_factor)

@@ -19,14 +19,14 @@ LARGEST_SCORE = 600.0
 
 
 def event_rows(design: Design) -> Ints:
-    """The rows whose event counts, in order of time."""
+    """The rows whose event counts."""
     rows = np.flatnonzero(design.y[:, 1] * row_weights(design))
     if not len(rows):
         raise DataError(
             f"All {design.x.height} rows are censored, so there is no event to learn from. "
             f"Check that {design.rows.task.outcomes[1]!r} is 1 for an event, and stratify by it."
         )
-    return rows[np.argsort(design.y[rows, 0], kind="stable")]
+    return rows
 
 
 @frozen(eq=False)
@@ -48,8 +48,9 @@ class RiskSets:
     passed: Ints
 
     @classmethod
-    def of(cls, design: Design, ties: Ties) -> "RiskSets":
-        time, events = design.y[:, 0], event_rows(design)
+    def of(cls, time: Floats, events: Ints, ties: Ties) -> "RiskSets":
+        """`events` are the rows whose event counts."""
+        events = events[np.argsort(time[events], kind="stable")]
         times, firsts, tie, sizes = np.unique(time[events], True, True, True)
         gone = (np.arange(len(events)) - firsts[tie]) / sizes[tie] * (ties == "efron")
         order = np.argsort(time, kind="stable")
@@ -97,8 +98,16 @@ class PartialLikelihood(Likelihood):
     @classmethod
     def of(cls, design: Design, ties: Ties) -> Self:
         weights = row_weights(design)
-        sets = design.cached(("risk sets", ties), lambda: RiskSets.of(design, ties))
+        sets = design.cached(
+            ("risk sets", ties), lambda: RiskSets.of(design.y[:, 0], event_rows(design), ties)
+        )
         return cls(design.y[None, :, 1], weights / weights.sum(), _first, sets)
+
+    @classmethod
+    def summed(cls, time: Floats, status: Array, ties: Ties) -> Self:
+        """The sum over rows of equal weight, where `of` gives a weighted mean."""
+        sets = RiskSets.of(time, np.flatnonzero(status), ties)
+        return cls(status[None].astype(np.float64), np.ones(len(time)), _first, sets)
 
     def null_scores(self) -> Floats:
         return np.zeros(1)

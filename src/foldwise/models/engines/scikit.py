@@ -1,64 +1,75 @@
 """The adapter between scikit-learn's estimators and engines."""
 
-import importlib
-from collections.abc import Callable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import polars as pl
 from attrs import field, frozen
 
-from foldwise.core.errors import ArgumentError, listed, suggest
+from foldwise.core.errors import ArgumentError, listed, require, suggest
 from foldwise.core.modes import Request
 from foldwise.core.table import Table
 from foldwise.core.threads import thread_limit
 from foldwise.core.values import Array
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
 from foldwise.models.engines.common import (
-    SUPERVISED,
     check_engine_args,
     check_predictors,
     importance_frame,
 )
 
 
+def supervised(stem: str) -> dict[str, str]:
+    return {"regression": f"{stem}Regressor", "classification": f"{stem}Classifier"}
+
+
 @frozen(eq=False)
 class Estimators:
     """A model's estimator for each mode, by name so that nothing is imported before its time.
 
-    `twins` maps the estimators' arguments to the model's.
+    `twins` maps the estimators' arguments to the model's, and `withheld` are those that no engine
+    argument may set. `extra` brings a `module` that is optional.
     """
 
     module: str
-    regression: str | None
-    classification: str | None
+    names: Mapping[str, str]
     twins: Mapping[str, str] = field(factory=dict)
+    withheld: tuple[str, ...] = ()
+    extra: str | None = None
 
-    @property
-    def modes(self) -> list[str]:
-        return [mode for mode in SUPERVISED if getattr(self, mode)]
-
-    def _kind(self, name: str | None) -> Any:
-        return getattr(importlib.import_module(f"sklearn.{self.module}"), str(name))
+    def _kind(self, name: str) -> Any:
+        module = require(self.module, self.extra) if self.extra else import_module(self.module)
+        return getattr(module, name)
 
     def check(self, settings: Settings) -> None:
-        if settings.engine_args:
-            names = dict.fromkeys(filter(None, (self.regression, self.classification)))
-            known = {arg for name in names for arg in self._kind(name)().get_params()}
-            check_engine_args(settings, " or ".join(names), known, self.twins)
+        self._check_for(self.names.values(), settings)
+
+    def _check_for(self, names: Iterable[str], settings: Settings) -> None:
+        if not settings.engine_args:
+            return
+        kinds = {name: self._kind(name) for name in names}
+        known = {arg for kind in kinds.values() for arg in kind().get_params()}
+        if withheld := [name for name in settings.engine_args if name in self.withheld]:
+            raise ArgumentError(
+                f"set_engine() got {listed(withheld)}, which is the model's to set. "
+                f"Its engine takes {', '.join(sorted(known - {*self.withheld, *self.twins}))}."
+            )
+        check_engine_args(settings, " or ".join(kinds), known - set(self.withheld), self.twins)
 
     def build(self, design: Design, settings: Settings, **params: Any) -> Any:
         """The seeded estimator with these parameters, and over them the engine arguments."""
         check_predictors(design)
-        estimator = self._kind(self.classification if design.classes else self.regression)(**params)
+        name, own = self.names[design.mode], dict(settings.engine_args)
+        self._check_for([name], settings)
+        estimator = self._kind(name)(**params)
         if hasattr(estimator, "random_state"):
             estimator.random_state = design.seed
-        if own := dict(settings.engine_args):
-            check_engine_args(settings, type(estimator).__name__, estimator.get_params(), {})
-            if isinstance(own.get("class_weight"), Mapping):
-                own["class_weight"] = _by_position(own["class_weight"], design)
-            estimator.set_params(**own)
-        return estimator
+        if isinstance(own.get("class_weight"), Mapping):
+            own["class_weight"] = _by_position(own["class_weight"], design)
+        return estimator.set_params(**own)
 
 
 def _by_position(weights: Mapping[Any, float], design: Design) -> dict[int, float]:
@@ -70,6 +81,12 @@ def _by_position(weights: Mapping[Any, float], design: Design) -> dict[int, floa
             + suggest(unknown[0], map(str, levels))
         )
     return {i: weights.get(level, 1.0) for i, level in enumerate(design.classes)}
+
+
+def first_trees(ensemble: Any, count: int) -> Any:
+    smaller = copy.copy(ensemble).set_params(n_estimators=count)
+    smaller.estimators_ = ensemble.estimators_[:count]
+    return smaller
 
 
 def last_step(estimator: Any) -> tuple[str, Any]:

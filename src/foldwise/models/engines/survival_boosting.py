@@ -1,5 +1,6 @@
 """Boosting of Cox's partial likelihood, by scikit-survival."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,13 +12,11 @@ from foldwise.core.errors import DataError, SpecError, listed
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats
 from foldwise.models.boosting import boost_tree
-from foldwise.models.engine import Design, EngineFit, Settings
-from foldwise.models.engines.common import (
-    capped_mtry,
-    translated,
-)
-from foldwise.models.engines.cutting import rows32
+from foldwise.models.engine import Design, EngineFit, Settings, rows32
+from foldwise.models.engines.common import TREE_NEEDS, capped_mtry, translated
 from foldwise.models.engines.hazards import ProportionalFit
+from foldwise.models.engines.likelihoods import Point
+from foldwise.models.engines.magnifying import Magnified
 from foldwise.models.engines.partial_likelihood import PartialLikelihood
 from foldwise.models.engines.rounds import (
     Booster,
@@ -27,23 +26,24 @@ from foldwise.models.engines.rounds import (
     smallest_leaf,
     stopping_rows,
 )
-from foldwise.models.engines.scikit_survival import built, check_arguments, first_trees, inputs
-from foldwise.models.engines.tree import TREE_NEEDS
+from foldwise.models.engines.scikit import first_trees
+from foldwise.models.engines.scikit_survival import ensemble, outcome_records
 
-_BOOSTER = "GradientBoostingSurvivalAnalysis"
 _SAME = {
     "max_depth": "tree_depth",
     "learning_rate": "learn_rate",
     "min_impurity_decrease": "loss_reduction",
     "subsample": "sample_size",
 }
-_BOOSTER_TWINS = _SAME | {
+_TWINS = _SAME | {
     "n_estimators": "trees",
     "max_features": "mtry",
     "min_samples_leaf": "min_n",
     "n_iter_no_change": "stop_iter",
     "validation_fraction": "stop_iter",
 }
+# With another loss or with dropout, scores would not be log hazard ratios that add up by rounds.
+_BOOSTER = ensemble("GradientBoostingSurvivalAnalysis", _TWINS, ("loss", "dropout_rate"))
 
 
 @frozen(eq=False)
@@ -82,6 +82,32 @@ class _Watcher:
         return round - int(np.argmin(self.losses)) >= self.patience
 
 
+def _breslow(outcome: Array, scores: Floats) -> Point:
+    likelihood = PartialLikelihood.summed(outcome["time"], outcome["event"], "breslow")
+    return likelihood.at(scores.reshape(1, -1))
+
+
+@contextlib.contextmanager
+def _sorted_loss(model: Any) -> Iterator[None]:
+    """Lend it the same loss from cumulative sums. Its own compares every row with every other.
+
+    The library has no public way to take a loss. Were this one to go, fits would only be slower.
+    """
+    from sksurv.ensemble.survival_loss import CoxPH
+
+    class Sorted(CoxPH):  # type: ignore[misc]
+        def __call__(self, y_true: Array, raw_prediction: Floats, **_: object) -> float:
+            return _breslow(y_true, raw_prediction).loss
+
+        def gradient(self, y_true: Array, raw_prediction: Floats, **_: object) -> Floats:
+            return np.asarray(_breslow(y_true, raw_prediction).residuals[0])
+
+    model._get_loss = lambda sample_weight: Sorted()
+    yield
+    del model._get_loss
+    model._loss = CoxPH()
+
+
 def _refuse_missing(x: Table) -> None:
     """`Needs` say so too, but they are another engine's while the mode is left to be inferred."""
     if gappy := [name for name in x.names if x.missing(name).any()]:
@@ -98,7 +124,7 @@ def _train(design: Design, settings: Settings, rounds: int) -> Run:
             "Boosting for censored times cannot take case weights. Choose another model, or weigh "
             "only the metrics with add_case_weights(..., fit=False)."
         )
-    data, outcome = inputs(design, settings)
+    data = Magnified.of(design, settings)
     params = translated(settings, _SAME) | {
         "n_estimators": rounds,
         "max_features": capped_mtry(design, settings),
@@ -106,14 +132,16 @@ def _train(design: Design, settings: Settings, rounds: int) -> Run:
     }
     held = stopping_rows(design, settings)
     watcher = _Watcher(held, data.factors, settings["stop_iter"]) if held else None
-    model = built(_BOOSTER, design, settings, **params).fit(data.matrix, outcome, monitor=watcher)
+    model = _BOOSTER.build(design, settings, **params)
+    with _sorted_loss(model):
+        model.fit(data.matrix, outcome_records(design), monitor=watcher)
     for tree in model.estimators_[:, 0]:
         data.restore(tree)
     return Run(_CoxBooster(model), np.array(watcher.losses) if watcher else None)
 
 
 def _check_booster(settings: Settings) -> None:
-    check_arguments(_BOOSTER, _BOOSTER_TWINS, settings)
+    _BOOSTER.check(settings)
     check_boosting(settings)
 
 

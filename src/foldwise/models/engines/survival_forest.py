@@ -14,22 +14,18 @@ from foldwise.core.errors import SpecError
 from foldwise.core.modes import Request
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats
-from foldwise.models.engine import Design, EngineFit, Settings
-from foldwise.models.engines.common import (
-    by_group,
-    capped_mtry,
-    threads_for,
-)
-from foldwise.models.engines.cutting import rows32
+from foldwise.models.engine import Design, EngineFit, Settings, rows32
+from foldwise.models.engines.common import TREE_NEEDS, by_group, capped_mtry, threads_for
+from foldwise.models.engines.forest import FOREST_TWINS
 from foldwise.models.engines.hazards import last_time, mean_time
+from foldwise.models.engines.magnifying import Magnified
 from foldwise.models.engines.partial_likelihood import event_rows
 from foldwise.models.engines.rowwise import in_runs, row_weights
-from foldwise.models.engines.scikit_survival import built, check_arguments, first_trees, inputs
-from foldwise.models.engines.tree import TREE_NEEDS
+from foldwise.models.engines.scikit import first_trees
+from foldwise.models.engines.scikit_survival import ensemble, outcome_records
 from foldwise.models.trees import rand_forest
 
-_FOREST = "RandomSurvivalForest"
-_FOREST_TWINS = {"n_estimators": "trees", "max_features": "mtry", "min_samples_split": "min_n"}
+_FOREST = ensemble("RandomSurvivalForest", FOREST_TWINS)
 _RANGERS_SMALLEST_NODE = 3
 _CELLS_TO_GROW_IN_THREADS = 2000
 
@@ -42,10 +38,8 @@ def _leaf_hazards(tree: Any, design: Design, counts: Floats, times: Floats) -> A
     from scipy.sparse import csr_array
 
     rows = np.flatnonzero(counts)
-    leaves, passed = (
-        tree.apply(rows32(design.x)[rows]),
-        np.searchsorted(times, design.y[rows, 0], "right"),
-    )
+    leaves = tree.apply(rows32(design.x)[rows])
+    passed = np.searchsorted(times, design.y[rows, 0], "right")
     width = len(times) + 1
     cells, place = np.unique(leaves * width + passed, return_inverse=True)
     events = np.bincount(place, counts[rows] * design.y[rows, 1])
@@ -118,10 +112,9 @@ def _grow(design: Design, group: Sequence[Settings]) -> list[EngineFit]:
     from scipy.sparse import vstack
 
     settings = group[0]
-    data, outcome = inputs(design, settings)
+    data = Magnified.of(design, settings)
     mtry = capped_mtry(design, settings) or math.isqrt(len(design.x.names))
-    forest = built(
-        _FOREST,
+    forest = _FOREST.build(
         design,
         settings,
         n_estimators=max(candidate["trees"] for candidate in group),
@@ -130,7 +123,7 @@ def _grow(design: Design, group: Sequence[Settings]) -> list[EngineFit]:
         min_samples_leaf=_RANGERS_SMALLEST_NODE,
         low_memory=True,
         n_jobs=threads_for(design.x.height * mtry, _CELLS_TO_GROW_IN_THREADS),
-    ).fit(data.matrix, outcome, design.weights)
+    ).fit(data.matrix, outcome_records(design), design.weights)
     trees = [data.restore(estimator).tree_ for estimator in forest.estimators_]
     times = np.unique(design.y[event_rows(design), 0])
     # A bootstrap draws rows by their weights, so these count only where there is none.
@@ -150,7 +143,7 @@ def _grow(design: Design, group: Sequence[Settings]) -> list[EngineFit]:
     [CENSORED.name],
     TREE_NEEDS,
     shares=("trees",),
-    check=partial(check_arguments, _FOREST, _FOREST_TWINS),
+    check=_FOREST.check,
     extra="survival",
     steps_in=True,
 )

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from attrs import define, evolve, frozen
 
-from foldwise.core.errors import ArgumentError, DataError
+from foldwise.core.errors import DataError
 from foldwise.core.modes import Request
 from foldwise.core.protocols import Needs
 from foldwise.core.rows import Rows
@@ -24,8 +24,18 @@ from foldwise.models.engines.scikit import Estimators
 from foldwise.models.svm import svm_linear, svm_poly, svm_rbf
 from foldwise.splits.internal import Folds, internal_splits
 
-_SOLVERS = Estimators("svm", "SVR", "SVC", {"C": "cost", "epsilon": "margin"})
-_SOLVER_ARGS = ("tol", "shrinking", "cache_size", "class_weight", "max_iter", "verbose")
+# The kernel, the vote and the probabilities are computed here, and not by the library.
+_WITHHELD = (
+    *("kernel", "gamma", "degree"),
+    *("decision_function_shape", "break_ties", "probability", "random_state"),
+)
+_SOLVERS = Estimators(
+    "sklearn.svm",
+    {"regression": "SVR", "classification": "SVC"},
+    {"C": "cost", "epsilon": "margin"},
+    _WITHHELD,
+)
+_WITHOUT_OFFSET = evolve(_SOLVERS, withheld=(*_WITHHELD, "coef0"))
 _NEEDS = Needs("dummies", missing=False, infinite=False)
 
 
@@ -197,16 +207,6 @@ def _fit_machines(kind: str, whole: Design, candidates: Sequence[Settings]) -> I
     return (SvmFit(family, i, len(design.classes), centre, spread) for i in range(len(unfitted)))
 
 
-def _check(kind: str, settings: Settings) -> None:
-    _SOLVERS.check(settings)
-    allowed = (*_SOLVER_ARGS, "coef0") if kind == "poly" else _SOLVER_ARGS
-    if others := [name for name in settings.engine_args if name not in allowed]:
-        raise ArgumentError(
-            f"set_engine() got {others[0]!r}, but the kernel, the vote and the probabilities of "
-            f"svm_{kind}() are the model's to set. Its engine takes {', '.join(allowed)}."
-        )
-
-
 for _model, _kind in ((svm_rbf, "rbf"), (svm_poly, "poly"), (svm_linear, "linear")):
     _model.engine(
         "sklearn",
@@ -214,5 +214,5 @@ for _model, _kind in ((svm_rbf, "rbf"), (svm_poly, "poly"), (svm_linear, "linear
         _NEEDS,
         shares=("cost", "margin"),
         refits=("cost", "margin"),
-        check=functools.partial(_check, _kind),
+        check=(_SOLVERS if _kind == "poly" else _WITHOUT_OFFSET).check,
     )(functools.partial(_fit_machines, _kind))

@@ -10,25 +10,17 @@ import polars as pl
 from attrs import frozen
 
 from foldwise.core.modes import Request
-from foldwise.core.protocols import Needs
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Ints
-from foldwise.models.engine import Design, EngineFit, Settings
-from foldwise.models.engines.common import SUPERVISED, by_group, importance_frame
-from foldwise.models.engines.cutting import (
-    can_cut,
-    cut_estimator,
-    descent_ends,
-    pruned_splits,
-    rows32,
-)
+from foldwise.models.engine import Design, EngineFit, Settings, rows32
+from foldwise.models.engines.common import SUPERVISED, TREE_NEEDS, by_group, importance_frame
+from foldwise.models.engines.cutting import can_cut, cut_estimator, descent_ends, pruned_splits
 from foldwise.models.engines.magnifying import Magnified
-from foldwise.models.engines.scikit import Estimators
+from foldwise.models.engines.scikit import Estimators, supervised
 from foldwise.models.trees import decision_tree
 
-TREE_NEEDS = Needs("one_hot", infinite=False)
 _TWINS = {"ccp_alpha": "cost_complexity", "max_depth": "tree_depth", "min_samples_split": "min_n"}
-_TREES = Estimators("tree", "DecisionTreeRegressor", "DecisionTreeClassifier", _TWINS)
+_TREES = Estimators("sklearn.tree", supervised("DecisionTree"), _TWINS)
 _SIZES = tuple(_TWINS.values())
 _NODES_AT_ONCE = 2**21
 
