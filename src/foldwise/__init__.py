@@ -128,6 +128,7 @@ from foldwise.recipes.steps.splines import *
 from foldwise.recipes.steps.text import *
 from foldwise.recipes.steps.transforms import *
 from foldwise.search.acquisitions import *
+from foldwise.search.annealing import *
 from foldwise.search.bayes import *
 from foldwise.search.grids import *
 from foldwise.search.optimizing import *

@@ -290,3 +290,35 @@ def test_a_search_that_fails_everywhere_is_notes():
     with pytest.warns(FoldwiseWarning, match="no fit"):
         results = workflow_map(both, tune_bayes, resamples=FOLDS, iter=1, metrics=mae)
     assert rank_results(results)["rank"].to_list() == [1, None]
+
+
+def test_the_baseline_is_on_the_scale_of_a_bags_members():
+    logged = recipe("mpg ~ wt") >> step_log("mpg", undo=False) >> linear_reg()
+    plain, bagged = (
+        benchmark({"a": wf}, {"cars": FOLDS}, metrics=rmse).filter(wflow_id="baseline")
+        for wf in (logged, bag(logged, times=2))
+    )
+    assert bagged.equals(plain)
+
+
+def test_the_results_of_a_set_give_up_their_parts():
+    models = {"lm": linear_reg(), "knn": nearest_neighbor(neighbors=tune())}
+    workflows = workflow_set({"wt": "mpg ~ wt"}, models)
+    ranges = extract_parameter_set_dials(workflows, id="wt_knn") >> update(neighbors=tune(2, 3))
+    run = workflow_map(resamples=vfold_cv(CARS, v=2, repeats=2), save_pred=True, extract=repr)
+    results = workflows >> option_add(id="wt_knn", param_info=ranges) >> run
+    tuned = extract_workflow_set_result(results, "wt_knn")
+    assert collect_metrics(tuned)["neighbors"].unique().sort().to_list() == [2, 3]
+    final = extract_workflow(results, "wt_knn") >> finalize_workflow({"neighbors": 3})
+    assert final == workflow("mpg ~ wt", nearest_neighbor(neighbors=3))
+    assert extract_spec_parsnip(results, "wt_lm") == linear_reg()
+    assert collect_extracts(results)["wflow_id"].to_list() == ["wt_lm"] * 4 + ["wt_knn"] * 8
+    assert collect_predictions(results).height == 3 * 32
+    assert collect_predictions(results, summarize=False).height == 3 * 64
+    by_hand = {name: extract_workflow_set_result(results, name) for name in workflows}
+    assert stack(results) == stack(by_hand)
+
+
+def test_a_set_takes_case_weights():
+    workflows = workflow_set({"wt": "mpg ~ wt"}, {"lm": linear_reg()}, case_weights="carb")
+    assert workflows["wt_lm"] == workflow("mpg ~ wt", linear_reg()) >> add_case_weights("carb")

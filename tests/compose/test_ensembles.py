@@ -276,3 +276,25 @@ def test_composites_are_values_whose_fits_predict_row_by_row(wf):
 def test_mistakes_are_named(attempt, message):
     with pytest.raises(FoldwiseError, match=message):
         attempt()
+
+
+def test_a_bag_averages_survival_curves_and_a_stack_refuses_them():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=40)
+    data = pl.DataFrame({"x": x, "time": rng.exponential(np.exp(x)), "status": x < 1})
+    cox = workflow("Surv(time, status) ~ x", proportional_hazards())
+    fitted = cox >> bag(times=3) >> fit(data)
+
+    def survival(one):
+        curves = predict(one, data, type="survival", eval_time=[0.5, 1])[".pred"]
+        return curves.explode().struct.field(".pred_survival").to_numpy()
+
+    members = extract_fit_engine(fitted).values()
+    np.testing.assert_allclose(survival(fitted), np.mean([survival(m) for m in members], axis=0))
+    metrics = metric_set(brier_survival, concordance_survival)
+    result = fit_resamples(bag(cox, 2), vfold_cv(data, v=2), metrics=metrics, eval_time=0.5)
+    assert collect_metrics(result)["n"].to_list() == [2, 2]
+    with pytest.raises(SpecError, match=r"stack.. is for .* 'censored regression'"):
+        stack([cox, cox])
+    with pytest.raises(SpecError, match=r"bag.. is for .* 'clustering'"):
+        bag(k_means(num_clusters=2))

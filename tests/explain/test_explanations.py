@@ -131,3 +131,40 @@ def test_each_explanation_is_drawn():
 def test_only_predictors_can_be_explained():
     with pytest.raises(DataError, match="among the predictors, needs 'disp'"):
         partial_dependence(FOREST, CARS, "disp")
+
+
+def test_a_column_with_a_role_is_explained_if_steps_make_predictors_of_it():
+    days = pl.date_range(pl.date(2020, 1, 1), pl.date(2020, 2, 9), eager=True)
+    data = pl.DataFrame({"day": days, "id": range(40), "x": np.arange(40) % 3})
+    data = data.with_columns(y=pl.col("x") + pl.col("id"))
+    roles = (
+        recipe("y ~ .") >> update_role("day", new_role="time") >> update_role("id", new_role="id")
+    )
+    fitted = roles >> step_date("day", features=["doy"]) >> linear_reg() >> fit(data)
+    assert permutation_importance(fitted, data)["variable"].to_list() == ["day", "x"]
+    parts = shapley(fitted, data.tail(1), data)
+    assert parts["contribution"].to_list() == pytest.approx([20.475, 19.5, -0.975])
+
+
+def test_importance_leaves_out_the_apparent_split():
+    wf = workflow("mpg ~ wt", nearest_neighbor(neighbors=1))
+    plain, apparent = (bootstraps(CARS, times=2, apparent=flag) for flag in (False, True))
+    assert_frame_equal(permutation_importance(wf, apparent), permutation_importance(wf, plain))
+
+
+def test_survival_is_explained_at_given_times():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40, 2))
+    data = pl.DataFrame({"a": x[:, 0], "b": x[:, 1], "time": rng.exponential(np.exp(x[:, 0]))})
+    data = data.with_columns(status=pl.col("b") < 1)
+    fitted = fit(proportional_hazards(), "Surv(time, status) ~ .", data)
+
+    def survival(rows):
+        curves = predict(fitted, rows, type="survival", eval_time=0.5)[".pred"]
+        return curves.explode().struct.field(".pred_survival")
+
+    curve = partial_dependence(fitted, data, {"a": [1.0]}, eval_time=[0.5, 2])
+    assert curve[".target"].to_list() == [".pred_survival_0.5", ".pred_survival_2"]
+    assert curve[".estimate"][0] == pytest.approx(survival(data.with_columns(a=1.0)).mean())
+    parts = shapley(fitted, data.head(1), data, eval_time=0.5)
+    assert parts["contribution"].sum() == pytest.approx(survival(data)[0])

@@ -12,7 +12,7 @@ from foldwise.compare.dry_run import stages_on
 from foldwise.compare.findings import Finding
 from foldwise.compare.probes import batch_effects, shuffled_score
 from foldwise.compare.proxies import proxies
-from foldwise.compare.together import grid_of, innermost
+from foldwise.compare.together import innermost
 from foldwise.core.errors import SpecError
 from foldwise.core.rows import Rows
 from foldwise.core.verbs import verb
@@ -20,6 +20,7 @@ from foldwise.evaluate.control import Control
 from foldwise.evaluate.listening import listening
 from foldwise.evaluate.resampling import Splits
 from foldwise.evaluate.study import Study
+from foldwise.search.trials import grid_of
 from foldwise.splits.split import APPARENT
 from foldwise.workflows.building import WORKFLOW, as_workflow
 from foldwise.workflows.workflow import Workflow

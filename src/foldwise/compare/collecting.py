@@ -1,6 +1,6 @@
 """`collect_*`, `rank_results` and `fit_best` for the results of several workflows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -18,10 +18,12 @@ from foldwise.compare.result_set import (
     settings_of,
     stacked,
 )
-from foldwise.core.errors import DataError, FoldwiseError, SpecError
+from foldwise.compose.stacks import as_members
+from foldwise.core.errors import DataError, FoldwiseError, SpecError, listed
 from foldwise.core.scoring import Measure
 from foldwise.core.verbs import verb
 from foldwise.evaluate.collecting import (
+    collect_extracts,
     collect_metrics,
     collect_notes,
     collect_predictions,
@@ -66,6 +68,21 @@ def best_config(result: Result, measure: Measure, where: str) -> str:
     return str(result.cells[".config"][0])
 
 
+def _each(
+    entries: Sequence[Entry], collect: Callable[[Result], pl.DataFrame], *, by_split: bool = False
+) -> pl.DataFrame:
+    """Each entry's frame, without the parameters, which mean nothing to another workflow."""
+    parts = []
+    for entry in entries:
+        result = entry.result
+        with concerning(entry.task, entry.wflow_id):
+            frame = collect(result)
+        parts.append(
+            (entry, without(frame, settings_of(result) if by_split else result.about.names))
+        )
+    return labelled(parts, "preproc", "model")
+
+
 @collect_metrics.register(ResultSet)
 def _metrics(
     x: ResultSet,
@@ -74,25 +91,18 @@ def _metrics(
     pooled: bool = False,
     type: Literal["long", "wide"] = "long",
 ) -> pl.DataFrame:
-    def own(entry: Entry) -> pl.DataFrame:
-        result = entry.result
-        with concerning(entry.task, entry.wflow_id):
-            frame = collect_metrics(result, summarize=summarize, pooled=pooled, type=type)
-        return without(frame, result.about.names if summarize or pooled else settings_of(result))
-
-    return labelled(
-        ((e, own(e)) for e in (_scored(x) if pooled else x.entries)), "preproc", "model"
-    )
+    collect = collect_metrics(summarize=summarize, pooled=pooled, type=type)
+    return _each(_scored(x) if pooled else x.entries, collect, by_split=not (summarize or pooled))
 
 
 @compute_metrics.register(ResultSet)
 def _other_metrics(x: ResultSet, metrics: Any, *, summarize: bool = True) -> pl.DataFrame:
-    def own(entry: Entry) -> pl.DataFrame:
-        with concerning(entry.task, entry.wflow_id):
-            frame = compute_metrics(entry.result, metrics, summarize=summarize)
-        return without(frame, entry.result.about.names if summarize else settings_of(entry.result))
+    return _each(_scored(x), compute_metrics(metrics, summarize=summarize), by_split=not summarize)
 
-    return labelled(((entry, own(entry)) for entry in _scored(x)), "preproc", "model")
+
+@collect_extracts.register(ResultSet)
+def _extracts(x: ResultSet) -> pl.DataFrame:
+    return _each(_scored(x), collect_extracts)
 
 
 def _scored(results: ResultSet) -> list[Entry]:
@@ -103,18 +113,23 @@ def _scored(results: ResultSet) -> list[Entry]:
 
 @collect_predictions.register(ResultSet)
 def _predictions(
-    x: ResultSet, *, summarize: bool = False, select_best: bool = False, metric: Any = None
+    x: ResultSet, *, summarize: bool = True, select_best: bool = False, metric: Any = None
 ) -> pl.DataFrame:
-    def own(entry: Entry) -> pl.DataFrame:
-        result, where = entry.result, "collect_predictions()"
-        with concerning(entry.task, entry.wflow_id):
-            frame = collect_predictions(result, summarize)
-            if select_best:
-                best = best_config(result, find_measure(result, metric, where), where)
-                frame = frame.filter(pl.col(".config") == best)
-        return without(frame, result.about.names)
+    def collect(result: Result) -> pl.DataFrame:
+        frame, where = collect_predictions(result, summarize), "collect_predictions()"
+        if not select_best:
+            return frame
+        best = best_config(result, find_measure(result, metric, where), where)
+        return frame.filter(pl.col(".config") == best)
 
-    return labelled(((entry, own(entry)) for entry in _scored(x)), "preproc", "model")
+    return _each(_scored(x), collect)
+
+
+@as_members.register
+def _members(x: ResultSet) -> dict[str, Result]:
+    if len(x.tasks) > 1:
+        raise SpecError(f"stack() needs the results of one task, but got {listed(x.tasks)}.")
+    return {entry.wflow_id: entry.result for entry in _scored(x) if not entry.is_baseline}
 
 
 @collect_notes.register(ResultSet)

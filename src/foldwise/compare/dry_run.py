@@ -1,7 +1,5 @@
 """`plan`: what a run would do, without running it."""
 
-import itertools
-import time
 from collections import Counter
 from collections.abc import Iterator
 from html import escape
@@ -9,36 +7,30 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from attrs import evolve, frozen
+from attrs import frozen
 
-from foldwise.compare.together import grid_of
+from foldwise.compare.workload import FIT, rough_seconds, work_counts
 from foldwise.core.display import ActsAsFrame
 from foldwise.core.errors import counted, listed
 from foldwise.core.nominal import Nominal
 from foldwise.core.protocols import Stage
 from foldwise.core.rows import Rows
-from foldwise.core.values import value_key
 from foldwise.core.verbs import verb
 from foldwise.evaluate.cells import Job
 from foldwise.evaluate.control import Control
 from foldwise.evaluate.listening import listening
-from foldwise.evaluate.plan import Branch, Family, candidates_of, make_plan
 from foldwise.evaluate.resampling import Splits
-from foldwise.evaluate.score import score_split
 from foldwise.evaluate.study import Study
-from foldwise.models.spec import ModelSpec
 from foldwise.recipes.prepped import Lessons
-from foldwise.recipes.step import Step
 from foldwise.search.grids import Grid
 from foldwise.search.self_tuning import SelfTuning
+from foldwise.search.trials import grid_of
 from foldwise.workflows.building import WORKFLOW, as_workflow
 from foldwise.workflows.stages import AnnounceNeeds
 from foldwise.workflows.workflow import Workflow
 
 __all__ = ["DryRun", "plan"]
 
-FIT = "model fits"
-_ROWS_TO_WARM_UP, _ROWS_TIMED, _FAMILIES_TIMED, _SECONDS_OF_TIMING = 50, 5000, 3, 2.0
 _FOLDS_SCHEMA = {"id": str, "problem": str, "column": str, "level": str, "rows": int}
 _STEPS_SCHEMA: dict[str, Any] = {"step": str, "rows": int, "predictors": int}
 _STEPS_SCHEMA |= dict.fromkeys(("added", "removed", "columns"), pl.List(pl.String))
@@ -141,8 +133,8 @@ def plan(
     splits, heading = len(study.job.resamples), f"Plan: {_size(study)}"
     with listening([]):
         inner = _inner_study(study)
-        steps, (planned, plain) = _steps(inner or study), _counts(inner or study)
-        seconds = _seconds(inner or study) if timed else None
+        steps, (planned, plain) = _steps(inner or study), work_counts(inner or study)
+        seconds = rough_seconds(inner or study) if timed else None
     if inner is not None:
         heading = f"Plan: in each of {counted(splits, 'outer split')}, {_size(inner)} and a refit"
         seconds = seconds and seconds * splits * (1 + 1 / planned[FIT])
@@ -179,29 +171,6 @@ def _inner_study(study: Study) -> Study | None:
     return inner
 
 
-def _branches(study: Study) -> list[Branch]:
-    candidates = {number: study.workflow_of(number) for number in range(len(study.candidates))}
-    return [branch for root in make_plan(candidates, study.job.rows) for branch in root.walk()]
-
-
-def _counts(study: Study) -> tuple[Counter[str], Counter[str]]:
-    """How often each step is prepped and a model fitted: by the plan, and by a plain loop."""
-    planned, plain, splits = Counter[str](), Counter[str](), len(study.job.resamples)
-    for branch in _branches(study):
-        if isinstance(branch.stage, Step):
-            planned[branch.stage.label] += splits
-            plain[branch.stage.label] += splits * len(branch.candidates())
-        planned[FIT] += splits * sum(map(_fits_in, branch.families))
-    plain[FIT] = splits * len(study.candidates)
-    return planned, plain
-
-
-def _fits_in(family: Family) -> int:
-    """One fit answers a family, but for arguments such as `cost`, which share only part of one."""
-    specs = [fit.model for fit in family if isinstance(fit.model, ModelSpec)]
-    return len({value_key([s.args.get(n) for n in s.definition.refits]) for s in specs}) or 1
-
-
 def stages_on(workflow: Workflow, rows: Rows) -> Iterator[tuple[Stage, Rows]]:
     """Each stage before the model, with the training rows as it leaves them."""
     lessons = Lessons()
@@ -225,46 +194,6 @@ def _steps(study: Study) -> pl.DataFrame:
 def _beyond(names: list[str], others: list[str]) -> list[str]:
     known = set(others)
     return [name for name in names if name not in known]
-
-
-def _seconds(study: Study) -> float:
-    """Time a few families on the first split, cut short if it is long, and scale that up."""
-    branches = _branches(study)
-    families = [family for branch in branches for family in branch.families]
-    _timed(study.job, families[0], _ROWS_TO_WARM_UP)  # The first fit pays for imports.
-    laps: dict[str, list[float]] = {}
-    began = time.perf_counter()
-    picks = np.linspace(0, len(families), _FAMILIES_TIMED, endpoint=False) + len(families) / 6
-    for at in dict.fromkeys(picks.astype(int).tolist()):
-        for work, seconds in _timed(study.job, families[at], _ROWS_TIMED).items():
-            laps.setdefault(work, []).append(seconds)
-        if time.perf_counter() - began > _SECONDS_OF_TIMING:
-            break
-    counts = Counter(branch.stage.label for branch in branches) + Counter({FIT: len(families)})
-    rows = [split.sizes[0] for split in study.job.resamples]
-    each = sum(counts[work] * float(np.mean(seconds)) for work, seconds in laps.items())
-    return each * sum(rows) / min(rows[0], _ROWS_TIMED)
-
-
-def _timed(job: Job, family: Family, most_rows: int) -> dict[str, float]:
-    split = job.resamples[0]
-    stride = max(1.0, split.sizes[0] / most_rows)
-    sides = (split.analysis_rows, split.assessment_rows)
-    learned, held = (side[np.arange(0, len(side), stride).astype(int)] for side in sides)
-    short = evolve(job.resamples, splits=(evolve(split, analysis=learned, assessment=held),))
-    tree = make_plan(dict(candidates_of(family)), job.rows)
-    stages = {branch.stage.label for root in tree for branch in root.walk()}
-    marks: list[tuple[str, float]] = []
-
-    def watch(location: str, candidates: object) -> None:
-        marks.append((location if location in stages else FIT, time.perf_counter()))
-
-    score_split(evolve(job, resamples=short), 0, tree, lambda cell: None, watch)
-    watch(FIT, None)
-    laps: dict[str, float] = {}
-    for (work, start), (_, end) in itertools.pairwise(marks):
-        laps[work] = laps.get(work, 0.0) + end - start
-    return laps
 
 
 def _fold_problems(job: Job) -> Iterator[tuple[str, str, str, str, int]]:

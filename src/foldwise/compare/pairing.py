@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
+from foldwise.compose.choices import new_scale
 from foldwise.core.errors import DataError, listed, warn
-from foldwise.core.protocols import Model
 from foldwise.core.values import value_key
 from foldwise.evaluate.result import Result
 from foldwise.splits.split import same_rows
-from foldwise.workflows.workflow import Workflow
 
 Named = Sequence[tuple[str, Result]]
 
@@ -48,10 +47,11 @@ def warn_if_unlike(results: Named, where: str) -> None:
     for label, source in sources[1:]:
         name, first = sources[0]
         events = {first.job.rows.task.event, source.job.rows.task.event} - {None}
+        scales = {new_scale(first.workflow), new_scale(source.workflow)}
         unlike = {
             "events": len(events) > 1,
             "case weights": value_key(first.job.weights) != value_key(source.job.weights),
-            "scales (a step has undo=False)": _moves(first.workflow) != _moves(source.workflow),
+            "scales (a step has undo=False)": len(scales) > 1,
         }
         if what := next((what for what, differs in unlike.items() if differs), None):
             warn(
@@ -59,10 +59,3 @@ def warn_if_unlike(results: Named, where: str) -> None:
                 "so their numbers may not measure the same thing."
             )
             return
-
-
-def _moves(model: Model) -> set[str]:
-    """The steps that leave the outcome, and so the scores, on another scale."""
-    steps = model.recipe.steps if isinstance(model, Workflow) else ()
-    own = {repr(step) for step in steps if getattr(step, "args", {}).get("undo") is False}
-    return own.union(*map(_moves, model.members()))

@@ -30,8 +30,8 @@ def batch_effects(workflow: Workflow, job: Job) -> Iterator[Finding]:
     """Follow held-out rows through each step and the model, whole and in other company."""
     held = np.union1d(job.resamples[0].assessment_rows[:_ROWS_PROBED], np.arange(_SINGLE_ROWS))
     new = job.rows.for_predicting(held[held < job.rows.height])
-    fitted, batches = workflow.fit_rows(job.training(0)), _batches(new.height, new.seed)
-    while True:
+    layers, batches = workflow.fit_rows(job.training(0)).layers(), _batches(new.height, new.seed)
+    for fitted in layers:
         table = new.table
         for stage, learned in fitted.lessons.pairs:
             # Looking at other rows is what a lag is for.
@@ -39,10 +39,6 @@ def batch_effects(workflow: Workflow, job: Job) -> Iterator[Finding]:
                 yield from _finding(stage.label, learned.apply, table, batches)
             table = learned.apply(table)
         new = new.but(table=table, roles=fitted.roles)
-        inside = fitted.model if isinstance(fitted.model, type(fitted)) else fitted.model.delegate()
-        if not isinstance(inside, type(fitted)):
-            break
-        fitted = inside
     # Probabilities, where there are any: a rounding can flip a class that is tied.
     request = fitted.usual_requests()[-1]
 

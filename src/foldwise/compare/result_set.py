@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 
 from foldwise.compare.pairing import check_paired
 from foldwise.core.display import ActsAsFrame
-from foldwise.core.errors import ArgumentError, counted, listed, suggest
+from foldwise.core.errors import ArgumentError, counted, suggest
 from foldwise.core.verbs import verb
 from foldwise.evaluate.result import Result
 
@@ -97,6 +97,12 @@ class ResultSet(ActsAsFrame):
         problem = "needs `task=`" if task is None else f"found no task {task!r}"
         raise ArgumentError(f"{where} {problem}. {suggest(task, filter(None, self.tasks))}")
 
+    def result_of(self, id: str, task: str | None, where: str) -> Result:
+        results = {entry.wflow_id: entry.result for entry in self.on_only(task, where)}
+        if id not in results:
+            raise ArgumentError(f"{where} found no workflow {id!r}. {suggest(id, results)}")
+        return results[id]
+
     def __add__(self, other: "ResultSet") -> Self:
         if not isinstance(other, ResultSet):
             raise ArgumentError(
@@ -161,8 +167,4 @@ def extract_workflow_set_result(x: ResultSet, id: str, *, task: str | None = Non
     >>> extract_workflow_set_result(results, "wt_knn").columns[:2]
     ['id', 'neighbors']
     """
-    where = "extract_workflow_set_result()"
-    results = {entry.wflow_id: entry.result for entry in x.on_only(task, where)}
-    if id not in results:
-        raise ArgumentError(f"{where} found no workflow {listed([id])}. {suggest(id, results)}")
-    return results[id]
+    return x.result_of(id, task, "extract_workflow_set_result()")

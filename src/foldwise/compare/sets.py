@@ -21,18 +21,32 @@ from foldwise.core.values import NO_ARGS, Args
 from foldwise.core.verbs import verb
 from foldwise.evaluate.control import Control, ControlOptions
 from foldwise.evaluate.resampling import Splits, fit_resamples
-from foldwise.search.tuning import tune_bayes, tune_grid, tune_race_anova, tune_search
+from foldwise.search.parameters import extract_parameter_set_dials, with_ranges
+from foldwise.search.tuning import (
+    tune_bayes,
+    tune_grid,
+    tune_race_anova,
+    tune_search,
+    tune_sim_anneal,
+)
 from foldwise.splits.nested import nested_cv
 from foldwise.splits.split import Resamples, as_resamples
-from foldwise.workflows.building import Preprocessor, as_workflow
-from foldwise.workflows.extracting import extract_workflow
+from foldwise.workflows.building import Preprocessor, add_case_weights, as_workflow
+from foldwise.workflows.extracting import (
+    extract_preprocessor,
+    extract_spec_parsnip,
+    extract_workflow,
+)
 from foldwise.workflows.workflow import Workflow
 
-__all__ = ["WorkflowSet", "as_workflow_set", "option_add", "workflow_map", "workflow_set"]
+__all__ = [
+    "WorkflowSet", "as_workflow_set", "option_add", "option_remove", "workflow_map", "workflow_set",
+]  # fmt: skip
 
 _VERBS: tuple[Any, ...] = (
-    tune_grid, fit_resamples, nested_cv, tune_bayes, tune_race_anova, tune_search,
+    tune_grid, fit_resamples, nested_cv, tune_bayes, tune_race_anova, tune_search, tune_sim_anneal,
 )  # fmt: skip
+_BY_PARAMETER = ("grid", "param_info")
 
 
 @frozen
@@ -118,11 +132,16 @@ def set_of(workflows: object, where: str) -> WorkflowSet:
 
 
 def workflow_set(
-    preproc: Mapping[str, Preprocessor], models: Mapping[str, Model], cross: bool = True
+    preproc: Mapping[str, Preprocessor],
+    models: Mapping[str, Model],
+    cross: bool = True,
+    *,
+    case_weights: str | None = None,
 ) -> WorkflowSet:
     """Every recipe or formula with every model, named `<preproc>_<model>`.
 
     With `cross=False` they are paired in order, and a single one goes with each of the others.
+    `case_weights` names a column for `add_case_weights`.
 
     >>> list(workflow_set({"wt": "mpg ~ wt", "all": "mpg ~ ."}, {"lm": linear_reg()}))
     ['wt_lm', 'all_lm']
@@ -139,7 +158,10 @@ def workflow_set(
             f"and {len(specs)} in `models`."
         )
     pairs = itertools.product(recipes, specs) if crossed else zip(recipes, specs, strict=True)
-    return WorkflowSet(_member(f"{a}_{b}", spec, rec, where) for (a, rec), (b, spec) in pairs)
+    members = [_member(f"{a}_{b}", spec, rec, where) for (a, rec), (b, spec) in pairs]
+    if case_weights is not None:
+        members = [evolve(m, workflow=add_case_weights(m.workflow, case_weights)) for m in members]
+    return WorkflowSet(members)
 
 
 def as_workflow_set(workflows: Mapping[str, Model] | None = None, /, **more: Model) -> WorkflowSet:
@@ -173,10 +195,34 @@ def option_add(
     )
 
 
-@extract_workflow.register(WorkflowSet)
-def _workflow(x: WorkflowSet, id: str) -> Workflow:
-    x.check_has(id, "extract_workflow()")
-    return x[id]
+@verb(WorkflowSet)
+def option_remove(x: WorkflowSet, *names: str) -> WorkflowSet:
+    """Take these arguments of `option_add` from every workflow.
+
+    >>> workflows = workflow_set({"wt": "mpg ~ wt"}, {"knn": nearest_neighbor(neighbors=tune())})
+    >>> workflows >> option_add(grid=5) >> option_remove("grid") == workflows
+    True
+    """
+    return WorkflowSet(evolve(m, options=m.options.without(*names)) for m in x.members)
+
+
+def _extracting(extract: Any, part: Callable[[Workflow], Any]) -> None:
+    """Let an `extract_*` verb take a set, or its results, and the `id` of a workflow."""
+    where = f"{extract.__name__}()"
+
+    @extract.register(WorkflowSet)
+    def of_set(x: WorkflowSet, id: str) -> Any:
+        x.check_has(id, where)
+        return part(x[id])
+
+    @extract.register(ResultSet)
+    def of_results(x: ResultSet, id: str, *, task: str | None = None) -> Any:
+        return part(x.result_of(id, task, where).sourced(where).workflow)
+
+
+_extracting(extract_workflow, lambda workflow: workflow)
+for _verb in (extract_parameter_set_dials, extract_preprocessor, extract_spec_parsnip):
+    _extracting(_verb, _verb)
 
 
 @verb(WorkflowSet)
@@ -186,13 +232,15 @@ def workflow_map(
     fn: str | Callable[..., Any] = "tune_grid",
     *,
     resamples: Splits,
+    verbose: bool = False,
     **options: Any,
 ) -> ResultSet:
     """Run `fn`, a resampling verb or its name, on every workflow with the same splits and options.
 
-    A workflow with nothing to tune gets `fit_resamples`. Of a `grid` that names parameters, each
-    workflow takes its own. Under `tune_grid` and `fit_resamples`, workflows share their equal
-    leading steps. One that fails is rows in `collect_notes`, and the others go on.
+    A workflow with nothing to tune gets `fit_resamples`. Of a `grid` or a `param_info` that names
+    parameters, each workflow takes its own. Under `tune_grid` and `fit_resamples`, workflows share
+    their equal leading steps. One that fails is rows in `collect_notes`, and the others go on.
+    `verbose=True` shows progress.
 
     >>> models = {"lm": linear_reg(), "knn": nearest_neighbor(neighbors=tune())}
     >>> results = workflow_set({"wt": "mpg ~ wt"}, models) >> workflow_map(
@@ -207,23 +255,26 @@ def workflow_map(
     function = verbs[fn] if isinstance(fn, str) else fn
     splits = as_resamples(resamples, "workflow_map()")
     tuned = [name for workflow in x.values() for name in _open(workflow)]
-    if unknown := [name for name in _grid_names(options.get("grid")) if name not in tuned]:
-        raise ArgumentError(
-            f"The grid has {listed(unknown)}, but no workflow has that marked tune(). "
-            + suggest(unknown[0], dict.fromkeys(tuned))
-        )
+    for option in _BY_PARAMETER:
+        if unknown := [name for name in _names_in(options.get(option)) if name not in tuned]:
+            raise ArgumentError(
+                f"`{option}` has {listed(unknown)}, but no workflow has that marked tune(). "
+                + suggest(unknown[0], dict.fromkeys(tuned))
+            )
+    if verbose:
+        options.setdefault("progress", True)
     runs = [_prepared(member, function, splits, options) for member in x.members]
     check_some_opened(runs)
     return run_all(runs)
 
 
-def _grid_names(grid: Any) -> list[str]:
+def _names_in(grid: Any) -> list[str]:
     names = as_frame(grid).columns if is_frame(grid) else grid if isinstance(grid, Mapping) else ()
     return [name for name in names if not name.startswith(".")]
 
 
 def _own_part(grid: Any, parameters: list[str]) -> Any:
-    own = [name for name in _grid_names(grid) if name in parameters]
+    own = [name for name in _names_in(grid) if name in parameters]
     if isinstance(grid, Mapping):
         return {name: grid[name] for name in own}
     return as_frame(grid)[own] if own else grid
@@ -231,9 +282,8 @@ def _own_part(grid: Any, parameters: list[str]) -> Any:
 
 def _prepared(member: Member, fn: Any, splits: Resamples, shared: Mapping[str, Any]) -> Run:
     workflow, parameters = member.workflow, _open(member.workflow)
-    options = {**shared, **member.options}
-    if "grid" in shared and "grid" not in member.options:
-        options["grid"] = _own_part(shared["grid"], parameters)
+    own = {name: _own_part(shared[name], parameters) for name in _BY_PARAMETER if name in shared}
+    options = {**shared, **own, **member.options}
     with concerning(None, member.wflow_id):
         if fn in _VERBS:
             fn(splits, **options)  # Without its subject, a verb only checks its arguments.
@@ -241,6 +291,7 @@ def _prepared(member: Member, fn: Any, splits: Resamples, shared: Mapping[str, A
             check_closed(workflow, "fit_resamples()")
         if "preprocessor" in options:
             raise ArgumentError("workflow_map() takes recipes and formulas from the set.")
+        workflow = with_ranges(workflow, options.pop("param_info", None))
     keywords = {n: value for n, value in options.items() if n in ControlOptions.__annotations__}
     run = Run(None, member.wflow_id, workflow, member.preproc)
     run.open(splits, options.get("metrics"), Control(**keywords), "workflow_map()")

@@ -10,7 +10,7 @@ from attrs import astuple, define, evolve
 from foldwise.compare.collecting import concerning, has_scores
 from foldwise.compare.result_set import Entry, ResultSet
 from foldwise.core.errors import FoldwiseError, counted, warn
-from foldwise.core.values import Args, value_key
+from foldwise.core.values import value_key
 from foldwise.evaluate.assemble import scores_frame
 from foldwise.evaluate.cells import Note
 from foldwise.evaluate.collecting import collect_notes
@@ -19,19 +19,13 @@ from foldwise.evaluate.listening import listening
 from foldwise.evaluate.partial import StoreError, keeping_partial
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.study import Study, evaluate_together
-from foldwise.search.grids import Grid, candidates_of_grid
-from foldwise.search.parameters import Space, space_of
+from foldwise.search.grids import Grid
+from foldwise.search.trials import grid_of
 from foldwise.splits.split import Resamples
 from foldwise.workflows.workflow import Workflow, workflows_in
 
 _MOST_CAUSES_SHOWN = 3
 _ONLY_CONFIG = "pre0_mod0_post0"
-
-
-def grid_of(study: Study, grid: Grid) -> list[Args]:
-    """The candidates that `tune_grid` would try."""
-    space = Space(study.parameters)
-    return candidates_of_grid(grid, lambda: space_of(study), space, study.job.rows.seed)
 
 
 def innermost(workflow: Workflow) -> Workflow:

@@ -8,8 +8,10 @@ import polars as pl
 from attrs import evolve, frozen
 
 from foldwise.compose.adjusting import decides_class
-from foldwise.compose.crossfit import BLENDABLE, truth_on_one_scale
-from foldwise.compose.stacks import Averaged
+from foldwise.compose.blends import Averaged
+from foldwise.compose.crossfit import truth_on_one_scale
+from foldwise.compose.modes import BLENDABLE, supported_modes
+from foldwise.core.censored import CENSORED
 from foldwise.core.checks import Count, checked
 from foldwise.core.display import call_text, numbered
 from foldwise.core.errors import warn
@@ -28,6 +30,7 @@ from foldwise.workflows.workflow import Workflow
 
 __all__ = ["bag"]
 
+_MODES = BLENDABLE | {CENSORED.name}
 _TIMES = Tune(5, 50, whole=True, simpler="low")
 
 
@@ -83,7 +86,7 @@ class Bag(Model):
         return "bag"
 
     def modes(self) -> frozenset[str]:
-        return self.workflow.modes() & BLENDABLE
+        return supported_modes(self.members(), _MODES, "bag()")
 
     def members(self) -> tuple[Model, ...]:
         return (self.workflow,)
@@ -132,10 +135,13 @@ def bag(workflow: Workflow, times: Count = 25) -> Workflow:
 
     Where the rows have groups, whole groups are drawn. Internal splits keep the copies of a row
     together. Probabilities are averaged and the likeliest class is predicted; members that have a
-    threshold, or no probabilities of their own, vote. One fit answers every `times` of a grid.
+    threshold, or no probabilities of their own, vote. Survival curves and times are averaged too.
+    One fit answers every `times` of a grid.
 
     >>> fitted = workflow("mpg ~ wt", linear_reg()) >> bag(times=3) >> fit(datasets.mtcars())
     >>> tidy(fitted)["id"].unique(maintain_order=True).to_list()
     ['Bootstrap1', 'Bootstrap2', 'Bootstrap3']
     """
-    return as_workflow(Bag(workflow, times))
+    made = Bag(workflow, times)
+    made.modes()
+    return as_workflow(made)

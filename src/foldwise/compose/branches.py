@@ -4,9 +4,13 @@ from attrs import evolve, frozen
 
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError
+from foldwise.core.rows import Rows
 from foldwise.core.tuning import Binder, Spec
 from foldwise.core.verbs import Dispatcher, Pipe
+from foldwise.models.null import null_model
 from foldwise.recipes.recipe import Recipe
+from foldwise.search.ranges import rows_reaching
+from foldwise.workflows.workflow import Workflow
 
 
 @frozen(repr=False)
@@ -36,6 +40,11 @@ class Steps(Spec):
 
     def __repr__(self) -> str:
         return " >> ".join(map(repr, self.recipe.steps)) or "None"
+
+
+@rows_reaching.register
+def _(spec: Steps, name: str, rows: Rows) -> Rows:
+    return rows_reaching(Workflow(spec.recipe, null_model()), name, rows)
 
 
 def in_full(name: str, parts: list[tuple[str | None, object]]) -> str:

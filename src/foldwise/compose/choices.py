@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 from attrs import evolve, frozen
 
 from foldwise.compose.branches import Steps, in_full
+from foldwise.compose.modes import shared_modes
 from foldwise.core.checks import checked
 from foldwise.core.errors import ArgumentError, SpecError, listed, suggest
 from foldwise.core.protocols import Model, Predictor
@@ -31,19 +32,22 @@ class _Options(Generic[S]):
     id: str | None
 
     def bind(self, binder: Binder) -> "_Options[S] | S":
-        """The branch that was picked, or all of them while the choice stays open."""
+        """The branch that was picked, or those in its range while the choice stays open."""
         span = Tune(values=self.names, id=self.id)
         picked = binder.visit(Parameter(CHOICE, CHOICE, span, binder.part, binder.when))
         if isinstance(picked, Tune):
-            pairs = zip(self.names, self.branches, strict=True)
-            bound = (branch.bind(binder.under(picked.id or CHOICE, name)) for name, branch in pairs)
-            return _Options(self.names, tuple(bound), picked.id)
-        if picked not in self.names:
-            raise ArgumentError(
-                f"{self.id or CHOICE!r} has no branch {picked!r}. {suggest(picked, self.names)}"
-            )
-        branch: S = self.branches[self.names.index(picked)].bind(binder)
+            names, id = picked.ends() or self.names, picked.id or CHOICE
+            bound = (self.branch(name).bind(binder.under(id, name)) for name in names)
+            return _Options(names, tuple(bound), picked.id)
+        branch: S = self.branch(picked).bind(binder)
         return branch
+
+    def branch(self, name: str) -> S:
+        if name not in self.names:
+            raise ArgumentError(
+                f"{self.id or CHOICE!r} has no branch {name!r}. {suggest(name, self.names)}"
+            )
+        return self.branches[self.names.index(name)]
 
     def __repr__(self) -> str:
         id = [("id", self.id)] if self.id else []
@@ -113,17 +117,6 @@ class ModelChoice(Model):
         return repr(self.options)
 
 
-def shared_modes(models: tuple[Model, ...], where: str) -> frozenset[str]:
-    """The modes that all of them can have."""
-    modes = frozenset.intersection(*(model.modes() for model in models))
-    if not modes:
-        each = "; ".join(
-            f"{model.label} is for {listed(sorted(model.modes()))}" for model in models
-        )
-        raise SpecError(f"{where} needs models for one kind of problem, but {each}.")
-    return modes
-
-
 def _names_outcome(model: Model) -> bool:
     return any(
         not found.recipe.awaits_outcome or any(map(_names_outcome, found.members()))
@@ -131,19 +124,19 @@ def _names_outcome(model: Model) -> bool:
     )
 
 
-def _new_scale(branch: object) -> tuple[object, ...]:
+def new_scale(branch: object) -> tuple[Step, ...]:
     """The steps that leave the outcome on another scale. An inner composite has only one."""
     if isinstance(branch, StepChoice):
-        return _new_scale(branch.options.branches[0])
+        return new_scale(branch.options.branches[0])
     if isinstance(branch, Step):
         return (branch.at(1),) if branch.args.get("undo") is False else ()
     steps = branch.recipe.steps if isinstance(branch, Steps | Workflow) else ()
     members = branch.members()[:1] if isinstance(branch, Model) else ()
-    return tuple(step for part in (*steps, *members) for step in _new_scale(part))
+    return tuple(step for part in (*steps, *members) for step in new_scale(part))
 
 
 def _on_one_scale(options: _Options[S]) -> _Options[S]:
-    if len(set(map(_new_scale, options.branches))) > 1:
+    if len(set(map(new_scale, options.branches))) > 1:
         raise SpecError(
             "The branches of choice() differ in a step with undo=False, so their scores would be "
             "on different scales. Let that step be undone, or move it before the choice."

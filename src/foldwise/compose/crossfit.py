@@ -20,8 +20,6 @@ from foldwise.workflows.fitted import FittedWorkflow
 from foldwise.workflows.workflow import Workflow
 
 T = TypeVar("T")
-# The modes whose predictions can be averaged, or used as features.
-BLENDABLE = frozenset({"regression", "classification"})
 
 
 def graded(task: Task) -> Request:

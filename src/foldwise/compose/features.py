@@ -11,7 +11,8 @@ from attrs import evolve, frozen
 
 from foldwise.compose.adjusting import FoldCount, refuse_decisions
 from foldwise.compose.branches import Steps, in_full
-from foldwise.compose.crossfit import BLENDABLE, as_features, graded, once_for, out_of_fold
+from foldwise.compose.crossfit import as_features, graded, once_for, out_of_fold
+from foldwise.compose.modes import BLENDABLE
 from foldwise.core.checks import checked
 from foldwise.core.errors import ArgumentError, DataError, SpecError, listed
 from foldwise.core.protocols import Learned, Model

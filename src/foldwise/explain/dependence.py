@@ -13,7 +13,7 @@ from foldwise.core.seeds import generator
 from foldwise.core.table import Table
 from foldwise.core.values import Floats, Ints
 from foldwise.core.verbs import verb
-from foldwise.explain.probing import Probe, Target
+from foldwise.explain.probing import EvalTime, Probe, Target
 from foldwise.workflows.fitted import FittedWorkflow
 
 __all__ = ["partial_dependence"]
@@ -30,14 +30,16 @@ def partial_dependence(
     grid_size: Annotated[int, Within(2)] = 20,
     ice: bool | Natural = False,
     type: str | None = None,
+    eval_time: EvalTime = None,
     seed: int = 0,
 ) -> pl.DataFrame:
     """The mean prediction over `data` when one original column is set to each of some values.
 
     The values are every level, or up to `grid_size` quantiles; a dict of `features` lists its own.
     Numbers stand in `value` and anything else in `level`. `.target` names what `.estimate` is of:
-    the prediction, the event's probability, or else that of each class. `ice` adds the curves of
-    that many single rows (True for all), which have a `.row`; that of the mean is null.
+    the prediction, the event's probability, or else that of each class; with `eval_time`, the
+    chance of surviving until then. `ice` adds the curves of that many single rows (True for all),
+    which have a `.row`; that of the mean is null.
 
     >>> fitted = fit(linear_reg(), "mpg ~ wt + hp", datasets.mtcars())
     >>> curve = partial_dependence(fitted, datasets.mtcars(), {"wt": [2, 3]})
@@ -45,7 +47,7 @@ def partial_dependence(
     [24.8, 20.9]
     """
     probe = Probe.of(x, as_frame(data, _WHERE), _WHERE)
-    target, height = Target.of(probe, type), probe.rows.height
+    target, height = Target.of(probe, type, eval_time), probe.rows.height
     count = height if ice is True else min(int(ice), height)
     shown = np.sort(generator(seed, _WHERE).permutation(height)[:count])
     frames = []

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from attrs import evolve
 
 from foldwise.core.checks import Count
 from foldwise.core.errors import DataError, listed
@@ -20,7 +21,7 @@ from foldwise.evaluate.resampling import Splits
 from foldwise.explain.probing import Probe
 from foldwise.metrics.kinds import has_gaps
 from foldwise.metrics.sets import DEFAULT_METRICS, as_metric_set
-from foldwise.splits.split import Split, as_resamples, assessment
+from foldwise.splits.split import APPARENT, Split, as_resamples, assessment
 from foldwise.workflows.building import WORKFLOW, as_workflow
 from foldwise.workflows.fitted import FittedWorkflow
 from foldwise.workflows.predicting import fit_split
@@ -70,7 +71,9 @@ def _on_splits(
     workers: Any = "auto",
 ) -> pl.DataFrame:
     one = functools.partial(_of_split, x, metric, times, features, seed)
-    each = map_splits(as_resamples(resamples, _WHERE), one, workers=workers)
+    splits = as_resamples(resamples, _WHERE)
+    held_out = [split for split in splits if split.id != APPARENT and split.sizes[1]]
+    each = map_splits(evolve(splits, splits=tuple(held_out or splits)), one, workers=workers)
     return _summarised(each) if summarize else each
 
 

@@ -6,39 +6,45 @@ import numpy as np
 import polars as pl
 from attrs import frozen
 
-from foldwise.core.errors import DataError, SpecError
+from foldwise.core.errors import ArgumentError, DataError, FoldwiseError, SpecError
 from foldwise.core.frames import check_columns
 from foldwise.core.modes import Request
 from foldwise.core.protocols import Model
 from foldwise.core.rows import Rows
 from foldwise.core.table import Column, Table
 from foldwise.core.values import Array, Floats, Ints
+from foldwise.evaluate.listening import listening
 from foldwise.workflows.fitted import FittedWorkflow
 from foldwise.workflows.workflow import Workflow
 
 # Enough for an engine's cost per call not to matter, and few enough to stay near the cache.
 _VALUES_IN_A_BATCH = 600_000
+EvalTime = float | Sequence[float] | None
 
 
 @frozen(eq=False)
 class Probe:
-    """A fitted workflow and rows to ask it about, read once."""
+    """A fitted workflow and rows to ask it about, read once. `inputs` are the columns it needs."""
 
     fitted: FittedWorkflow
     rows: Rows
+    inputs: tuple[str, ...]
     where: str
 
     @classmethod
     def of(cls, fitted: FittedWorkflow, frame: pl.DataFrame, where: str) -> "Probe":
         if frame.is_empty():
             raise DataError(f"{where} got no rows.")
-        return cls(fitted, fitted.new_rows(frame, where), where)
+        rows = fitted.new_rows(frame, where)
+        inputs = (n for n in rows.table.names if n not in rows.roles or _needs(fitted, rows, n))
+        return cls(fitted, rows, tuple(inputs), where)
 
     def features(self, chosen: str | Sequence[str] | None) -> list[str]:
-        """The original predictors, or those of them that were asked for."""
-        predictors = list(self.rows.predictors)
-        names = predictors if chosen is None else [chosen] if isinstance(chosen, str) else chosen
-        check_columns(predictors, names, f"{self.where}, among the predictors,")
+        """The inputs, or those of them that were asked for."""
+        names = self.inputs if chosen is None else [chosen] if isinstance(chosen, str) else chosen
+        if chosen is not None and not names:
+            raise ArgumentError(f"{self.where} needs at least one name in `features`.")
+        check_columns(self.inputs, names, f"{self.where}, among the predictors,")
         return list(dict.fromkeys(names))
 
     def batches(self, count: int, height: int) -> Iterator[range]:
@@ -57,6 +63,17 @@ class Probe:
         return self.fitted.predict(rows.with_table(table), request)
 
 
+def _needs(fitted: FittedWorkflow, rows: Rows, name: str) -> bool:
+    """Do steps make predictors of this column, as of a date that has the role "time"?"""
+    first = rows.take(np.zeros(1, np.int64))
+    try:
+        with listening([]):
+            fitted.predict(first.with_table(first.table.drop([name])), fitted.usual_requests()[0])
+    except FoldwiseError:
+        return True
+    return False
+
+
 def lags(model: Model) -> bool:
     own = isinstance(model, Workflow) and any(s.operation == "lag" for s in model.recipe.steps)
     return own or any(map(lags, model.members()))
@@ -71,9 +88,13 @@ class Target:
     names: list[str]
 
     @classmethod
-    def of(cls, probe: Probe, type: str | None) -> "Target":
+    def of(cls, probe: Probe, type: str | None, eval_time: EvalTime) -> "Target":
         """By default the prediction, the event's probability, or else that of each class."""
         task = probe.fitted.task
+        if eval_time is not None or type == "survival":
+            request = task.mode.request(type or "survival", {"eval_time": eval_time})
+            names = [f".pred_survival_{time:g}" for time in request.options["eval_time"]]
+            return cls(request, list(range(len(names))), names)
         request = task.mode.request(type or ("prob" if task.levels else None))
         first = probe.predict(np.zeros(1, np.int64), {}, request)
         columns = task.columns(request, first)

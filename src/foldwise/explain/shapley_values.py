@@ -12,7 +12,7 @@ from foldwise.core.frames import FrameLike, as_frame, positions
 from foldwise.core.seeds import generator
 from foldwise.core.values import Array, Floats
 from foldwise.core.verbs import verb
-from foldwise.explain.probing import Probe, Target, lags
+from foldwise.explain.probing import EvalTime, Probe, Target, lags
 from foldwise.explain.tree_shap import by_shap, suits_shap
 from foldwise.workflows.fitted import FittedWorkflow
 
@@ -33,6 +33,7 @@ def shapley(
     background_size: Count = 100,
     orders: Count = 400,
     type: str | None = None,
+    eval_time: EvalTime = None,
     seed: int = 0,
 ) -> pl.DataFrame:
     """What each original column adds to the prediction of each row of `new_data`.
@@ -43,7 +44,8 @@ def shapley(
 
     Values are exact for up to ten columns. With more they come from about `orders` random orders
     of the columns, or exactly from the `shap` extra if it is installed and the workflow is a bare
-    tree or forest on numbers. `method` says which was used.
+    tree or forest on numbers. `method` says which was used. The targets are those of
+    `partial_dependence`.
 
     >>> cars = datasets.mtcars()
     >>> parts = fit(linear_reg(), "mpg ~ wt + hp", cars) >> shapley(cars.head(1), cars)
@@ -55,10 +57,10 @@ def shapley(
     new, others = as_frame(new_data, _WHERE), as_frame(background, _WHERE)
     drawn = generator(seed, _WHERE, "background").permutation(others.height)[:background_size]
     probe = _both(x, new, others[positions(np.sort(drawn))])
-    target, names = Target.of(probe, type), probe.features(None)
+    target = Target.of(probe, type, eval_time)
     known = np.arange(new.height, probe.rows.height)
     baseline = target.of_predictions(probe.predict(known, {}, target.request)).mean(axis=0)
-    used = _method(method, probe, target, len(names))
+    used = _method(method, probe, target)
     if used == "shap":
         values = by_shap(probe, target, new.height)
     elif used == "exact":
@@ -86,7 +88,8 @@ def _plain(column: pl.Series) -> pl.Series:
     return column.cast(pl.String) if isinstance(column.dtype, pl.Enum | pl.Categorical) else column
 
 
-def _method(method: str, probe: Probe, target: Target, count: int) -> str:
+def _method(method: str, probe: Probe, target: Target) -> str:
+    count = len(probe.inputs)
     if method == "exact" and count > _MOST_EXACT:
         raise ArgumentError(
             f"{_WHERE} would predict 2^{count} subsets of the columns for each row. "
@@ -99,7 +102,7 @@ def _method(method: str, probe: Probe, target: Target, count: int) -> str:
 
 def _mixed(probe: Probe, target: Target, row: int, others: Array, own: Array) -> Floats:
     """Predict background rows that take from `row` the columns marked in `own`."""
-    names, parts = probe.features(None), []
+    names, parts = probe.inputs, []
     for batch in probe.batches(len(others), 1):
         at = slice(batch.start, batch.stop)
         changed = {
@@ -113,7 +116,7 @@ def _mixed(probe: Probe, target: Target, row: int, others: Array, own: Array) ->
 
 def _exact(probe: Probe, target: Target, row: int, known: Array) -> Floats:
     """From the worth of every subset, numbered by its bits. Gives (columns, targets)."""
-    count = len(probe.features(None))
+    count = len(probe.inputs)
     subsets = np.arange(2**count)
     members = (subsets[:, None] >> np.arange(count)) % 2 == 1
     worth = np.zeros((len(subsets), len(target.kept)))
@@ -138,7 +141,7 @@ def _sampled(
 
     Each background row starts equally many walks, which is why the values add up exactly.
     """
-    count, pairs = len(probe.features(None)), math.ceil(orders / (2 * len(known)))
+    count, pairs = len(probe.inputs), math.ceil(orders / (2 * len(known)))
     starts = np.tile(known, 2 * pairs)
     turn = np.tile(np.arange(count), (len(starts) // 2, 1))
     turn = generator(seed, _WHERE, "orders").permuted(turn, axis=1)
@@ -151,7 +154,7 @@ def _sampled(
 
 def _tidy(probe: Probe, target: Target, baseline: Floats, values: Floats) -> pl.DataFrame:
     """`values` has the shape (rows, columns, targets). The largest contributions come first."""
-    names, table = probe.features(None), probe.rows.table.take(slice(len(values)))
+    names, table = probe.inputs, probe.rows.table.take(slice(len(values)))
     records: list[tuple[object, ...]] = []
     for row, own in enumerate(table.to_frame(names).iter_rows()):
         for t, name in enumerate(target.names):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldwise.core.checks import Count
+from foldwise.core.checks import Count, checked
 from foldwise.core.errors import ArgumentError, SpecError, listed, suggest
 from foldwise.core.frames import FrameLike, as_frame, is_frame, series_of
 from foldwise.core.limits import MOST_CANDIDATES
@@ -18,7 +18,7 @@ from foldwise.core.values import Args, Floats, snapshot, value_key
 from foldwise.core.verbs import verb
 from foldwise.search.parameters import SPACE, Space
 
-__all__ = ["grid_random", "grid_regular", "grid_space_filling"]
+__all__ = ["grid_latin_hypercube", "grid_random", "grid_regular", "grid_space_filling"]
 
 Grid = Count | Mapping[str, Any] | list[Any] | FrameLike | Callable[[Space], Any]
 Options = Mapping[str, Sequence[Any]]
@@ -68,18 +68,43 @@ def _levels(parameter: Parameter, count: int) -> list[Any]:
 
 
 @verb(SPACE)
-def grid_regular(x: Space, levels: Count | Mapping[str, int] = 3) -> pl.DataFrame:
+def grid_regular(
+    x: Space,
+    levels: Count | Mapping[str, int] | Sequence[int] = 3,
+    *,
+    filter: pl.Expr | None = None,
+) -> pl.DataFrame:
     """Every combination of `levels` evenly spaced values of each range, and of all listed values.
 
+    `levels` is one count, or one for each parameter. `filter` keeps the rows for which it is true.
     Without its subject it can be given as `grid=`, and then knows the number of predictors.
 
     >>> grid_regular({"cost": tune(0.01, 1, log=True), "kernel": tune(["a", "b"])}).shape
     (6, 2)
     """
-    counts = levels if isinstance(levels, Mapping) else dict.fromkeys(x, levels)
-    _check_names(x, counts)
-    check_size(max(counts.values(), default=0))
-    return x.frame(crossed(x, {p.name: _levels(p, counts.get(p.name, 3)) for p in x.parameters}))
+    counts = _counts(x, levels)
+    options = {p.name: _levels(p, counts.get(p.name, 3)) for p in x.parameters}
+    return _filtered(x.frame(crossed(x, options)), filter)
+
+
+def _counts(space: Space, levels: int | Mapping[str, int] | Sequence[int]) -> Mapping[str, int]:
+    if isinstance(levels, int):
+        levels = [levels] * len(space)
+    if not isinstance(levels, Mapping):
+        if len(levels) != len(space):
+            raise ArgumentError(
+                f"grid_regular() needs `levels` for each of {listed(space)}, but got {len(levels)}."
+            )
+        levels = dict(zip(space, levels, strict=True))
+    _check_names(space, levels)
+    for count in levels.values():
+        check_size(checked(count, Count, "grid_regular()", "levels"))
+    return levels
+
+
+def _filtered(grid: pl.DataFrame, condition: pl.Expr | None) -> pl.DataFrame:
+    """A condition on a branch that is not taken is null, and says nothing against the row."""
+    return grid if condition is None else grid.remove(~condition)
 
 
 def _distinct(space: Space, design: Floats) -> pl.DataFrame:
@@ -87,14 +112,31 @@ def _distinct(space: Space, design: Floats) -> pl.DataFrame:
 
 
 @verb(SPACE)
-def grid_random(x: Space, size: Count = 5, *, seed: int = 0) -> pl.DataFrame:
+def grid_random(
+    x: Space, size: Count = 5, *, filter: pl.Expr | None = None, seed: int = 0
+) -> pl.DataFrame:
     """`size` candidates drawn uniformly (on the log scale where a range is), without repeats.
+
+    `filter` keeps those of them for which it is true.
 
     >>> grid_random({"cost": tune(0.01, 1, log=True)}, size=4).shape
     (4, 1)
     """
     check_size(size)
-    return _distinct(x, generator(seed, "grid_random").random((size, len(x))))
+    return _filtered(_distinct(x, generator(seed, "grid_random").random((size, len(x)))), filter)
+
+
+@verb(SPACE)
+def grid_latin_hypercube(x: Space, size: Count = 3, *, seed: int = 0) -> pl.DataFrame:
+    """`size` random candidates, one in each of `size` equal parts of every range.
+
+    >>> (grid_latin_hypercube({"x": tune(0.0, 4.0)}, size=4)["x"] // 1).sort().to_list()
+    [0.0, 1.0, 2.0, 3.0]
+    """
+    check_size(size)
+    rng = generator(seed, "grid_latin_hypercube")
+    parts = rng.permuted(np.tile(np.arange(size)[:, None], len(x)), axis=0)
+    return _distinct(x, (parts + rng.random(parts.shape)) / size)
 
 
 @verb(SPACE)
@@ -136,27 +178,22 @@ def _closest_pair(design: Floats) -> float:
     return float(squared[np.triu_indices(len(design), 1)].min())
 
 
-def candidates_of_grid(
-    grid: Grid, space: Callable[[], Space], parameters: Space, seed: int
-) -> list[Args]:
-    """The distinct candidates of a grid, in an order that does not depend on the grid's own.
-
-    `space` completes the ranges from the data, which is only worth doing if they are used.
-    """
-    if not parameters:
+def candidates_in(space: Space, grid: Grid, seed: int) -> list[Args]:
+    """The distinct candidates of a grid, in an order that does not depend on the grid's own."""
+    if not space:
         return [Args()]
     if isinstance(grid, int):
-        grid = grid_space_filling(space(), grid, seed=seed)
+        grid = grid_space_filling(space, grid, seed=seed)
     elif callable(grid):
-        grid = grid(space())
+        grid = grid(space)
     if isinstance(grid, Mapping):
-        found = crossed(parameters, _options(parameters, grid))
+        found = crossed(space, _options(space, grid))
     elif is_frame(grid):
         frame = as_frame(grid)
         check_size(frame.height)
-        found = _rows(parameters, frame.rows(named=True))
+        found = _rows(space, frame.rows(named=True))
     elif isinstance(grid, list):
-        found = _rows(parameters, [parameters.record(item) for item in grid])
+        found = _rows(space, [space.record(item) for item in grid])
     else:
         raise ArgumentError(
             "`grid` is a count, a frame, a dict of lists or a list of dicts, but got a "
@@ -164,11 +201,7 @@ def candidates_of_grid(
         )
     if not found:
         raise ArgumentError("`grid` has no candidates.")
-    return sorted(dict.fromkeys(found), key=lambda c: [_sort_key(c.get(n)) for n in parameters])
-
-
-def candidates_in(space: Space, grid: Grid, seed: int) -> list[Args]:
-    return candidates_of_grid(grid, lambda: space, space, seed)
+    return sorted(dict.fromkeys(found), key=lambda c: [_sort_key(c.get(n)) for n in space])
 
 
 def _sort_key(value: Any) -> tuple[int, Any]:

@@ -1,28 +1,28 @@
-"""The space that a search moves in: parameters with complete ranges."""
+"""The space that a search moves in: parameters by name, with their ranges."""
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 from attrs import evolve, frozen
 
 from foldwise.core.display import PrintsAsTable, brief, shown_value
-from foldwise.core.errors import ArgumentError, SpecError, counted, listed
-from foldwise.core.frames import series_of
-from foldwise.core.rows import Rows
+from foldwise.core.errors import ArgumentError, SpecError, counted, listed, suggest
+from foldwise.core.frames import FrameLike, as_frame, series_of
 from foldwise.core.space import parameters_of, value_at, with_unique_names, with_values
 from foldwise.core.tuning import Parameter, Spec, Tune
 from foldwise.core.values import Args
-from foldwise.core.verbs import Subject, verb
-from foldwise.evaluate.listening import listening
-from foldwise.evaluate.study import Study
-from foldwise.models.null import null_model
+from foldwise.core.verbs import Subject, Subjects, verb
 from foldwise.models.spec import ModelSpec
-from foldwise.recipes.prepped import Lessons
-from foldwise.workflows.workflow import Workflow
 
-__all__ = ["Space", "extract_parameter_set_dials", "tunable", "tuning_space"]
+__all__ = [
+    "Space", "extract_parameter_dials", "extract_parameter_set_dials", "finalize", "tunable",
+    "tuning_space", "update",
+]  # fmt: skip
+
+S = TypeVar("S", bound=Spec)
+Ranges = Mapping[str, Any]
 
 
 @frozen(repr=False)
@@ -114,66 +114,36 @@ SPACE: Subject[Spec | Mapping[str, Tune], Space] = Subject(
 )
 
 
-def _is_open(parameter: Parameter) -> bool:
-    span = parameter.range
-    return span.high is None and (span.low is not None or span.ends_from is not None)
+def ends_of(parameters: Iterable[Parameter], which: int) -> dict[str, Any]:
+    """The first (0) or the last (-1) value of each range that has any."""
+    return {p.name: p.range.ends()[which] for p in parameters if p.range.ends()}
 
 
-def space_of(study: Study) -> Space:
-    """The study's parameters. A range that ends at the number of predictors, as `mtry` does, takes
-    that number from the first split's analysis rows, after the recipe."""
-    parameters = study.parameters
-    if not any(map(_is_open, parameters)):
-        return Space(parameters)
-    rows = study.job.training(0)
-    return Space(
-        tuple(
-            evolve(p, range=_closed_range(study.workflow, p, rows)) if _is_open(p) else p
-            for p in parameters
-        )
-    )
+def with_ranges(spec: S, ranges: Ranges | None) -> S:
+    """Give some of a specification's parameters other ranges, as `param_info` does."""
+    if not ranges:
+        return spec
+    named = with_unique_names(spec)
+    known = {parameter.name: parameter.range for parameter in parameters_of(named)}
+    _check_ranges(ranges, known, "`param_info`")
+    return with_values(named, {n: evolve(span, id=known[n].id) for n, span in ranges.items()})
 
 
-def with_sharing(space: Space, workflow: Workflow) -> Space:
-    """Mark the parameters whose values would be one family of the plan, and so cost one fit."""
-    lowest = {p.name: p.range.ends()[0] for p in space.parameters if p.range.ends()}
-
-    def work(parameter: Parameter, value: Any) -> Any:
-        values = lowest | dict(parameter.when) | {parameter.name: value}
-        closed = with_values(workflow, values, searching=True)
-        model = closed.model
-        refitted = isinstance(model, ModelSpec) and parameter.argument in model.definition.refits
-        return closed.recipe, model if refitted else model.family()
-
-    shared = [
-        p.name
-        for p in space.parameters
-        if p.range.ends() and all(work(p, end) == work(p, lowest[p.name]) for end in p.range.ends())
-    ]
-    return evolve(space, shared=frozenset(shared))
+def _check_ranges(ranges: Ranges, known: Mapping[str, Tune], where: str) -> None:
+    for name, span in ranges.items():
+        if name not in known:
+            raise ArgumentError(
+                f"{where} has {name!r}, but nothing is marked tune() under that name. "
+                + suggest(name, known)
+            )
+        if not isinstance(span, Tune):
+            raise ArgumentError(
+                f"{where} needs a range for {name!r}, such as tune(1, 10) or tune([...]), but got "
+                f"{brief(span)}."
+            )
 
 
-def _closed_range(workflow: Workflow, wanted: Parameter, rows: Rows) -> Tune:
-    """The range for the rows at the model, with every other parameter at its upper end."""
-    values = {p.name: p.range.ends()[-1] for p in parameters_of(workflow) if p.range.ends()}
-    closed = with_values(workflow, values | dict(wanted.when))
-    if wanted.part == "pre":
-        closed = _before_step(closed, wanted.owner)
-    with listening([]):
-        _, ready = Lessons().learn_all(closed.stages(closed.roles_within(rows)), rows)
-    span = wanted.range
-    if span.ends_from is None:
-        return evolve(span, high=max(len(ready.predictors), int(span.low or 1)))
-    low, high = span.ends_from(ready)
-    return evolve(span, low=low, high=high)
-
-
-def _before_step(workflow: Workflow, owner: str) -> Workflow:
-    steps = workflow.recipe.steps
-    at = next((i for i, step in enumerate(steps) if f"step_{step.operation}" == owner), len(steps))
-    return Workflow(evolve(workflow.recipe, steps=steps[:at]), null_model())
-
-
+@Subjects[Spec | Mapping[str, Any]]()
 @verb(SPACE)
 def extract_parameter_set_dials(x: Space) -> Space:
     """The parameters that are marked `tune()`, with their ranges.
@@ -182,6 +152,50 @@ def extract_parameter_set_dials(x: Space) -> Space:
     tune(1, 9)
     """
     return x
+
+
+@verb(SPACE)
+def extract_parameter_dials(x: Space, parameter: str) -> Tune:
+    """The range of one parameter that is marked `tune()`.
+
+    >>> extract_parameter_dials(nearest_neighbor(neighbors=tune(1, 9)), "neighbors")
+    tune(1, 9)
+    """
+    _check_ranges({parameter: Tune()}, x, "extract_parameter_dials()")
+    return x[parameter]
+
+
+@verb(Space)
+def update(x: Space, /, **ranges: Any) -> Space:
+    """A parameter set with other ranges for some parameters, for `param_info=` or a grid.
+
+    >>> parameters = extract_parameter_set_dials(nearest_neighbor(neighbors=tune()))
+    >>> (parameters >> update(neighbors=tune(3, 30)))["neighbors"]
+    tune(3, 30)
+    """
+    _check_ranges(ranges, x, "update()")
+
+    def updated(parameter: Parameter) -> Parameter:
+        old, new = parameter.range, ranges.get(parameter.name, parameter.range)
+        # tune(0, 1) for a share means any number between them, as it does in place.
+        whole = False if old.low is not None and not old.whole else None
+        return evolve(parameter, range=evolve(new, id=old.id).completed_by(old, whole))
+
+    return Space(tuple(map(updated, x.parameters)))
+
+
+@verb(SPACE)
+def finalize(x: Space, predictors: FrameLike) -> Space:
+    """End the ranges that go up to the number of predictors at the number of these columns.
+
+    Tuners do that themselves, after the recipe. It is for making a grid outside one.
+
+    >>> finalize(rand_forest(mtry=tune()), datasets.mtcars().drop("mpg"))["mtry"]
+    tune(1, 10)
+    """
+    width = as_frame(predictors, "finalize()").width
+    unbounded = {n: span for n, span in x.items() if span.low is not None and span.high is None}
+    return update(x, **{name: evolve(span, high=width) for name, span in unbounded.items()})
 
 
 @verb(ModelSpec)
@@ -208,10 +222,8 @@ def tuning_space(x: ModelSpec) -> ModelSpec:
     for name in x.kind.space:
         if name not in x.args:
             marked = evolve(marked, args=marked.args | {name: Tune()})
-    space = as_space(marked)
     try:
-        lowest = {p.name: p.range.ends()[0] for p in space.parameters if p.range.ends()}
-        with_values(marked, lowest).check()
+        with_values(marked, ends_of(parameters_of(marked), 0)).check()
     except SpecError as error:
         raise SpecError(f"tuning_space() cannot tune the {x.engine!r} engine. {error}") from None
     return marked

@@ -11,9 +11,12 @@ from foldwise.core.values import NO_ARGS, Args
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.study import Study
 from foldwise.search.earlier import reuse
+from foldwise.search.grids import Grid, candidates_in
 from foldwise.search.history import ITER, History
-from foldwise.search.parameters import Space, space_of, with_sharing
+from foldwise.search.parameters import Space
 from foldwise.search.protocol import Search, Trials, drive
+from foldwise.search.ranges import completed_space, with_sharing
+from foldwise.search.simple import GridSearch
 from foldwise.splits.split import APPARENT
 
 
@@ -85,11 +88,18 @@ class StudyTrials(Trials):
         return Result(result.about, parts, result.source)
 
 
-def run_search(study: Study, search: Search) -> Result:
+def _space_for(study: Study, search: Search) -> Space:
+    """Completing the ranges preps the recipe, which is only worth doing if they are used."""
     if not search.needs_ranges():
-        space = Space(study.parameters)
-    elif search.iter_of == "candidate":
-        space = with_sharing(space_of(study), study.workflow)
-    else:
-        space = space_of(study)
-    return StudyTrials(study, search).finish(space)
+        return Space(study.parameters)
+    space = completed_space(study)
+    return with_sharing(space, study.workflow) if search.iter_of == "candidate" else space
+
+
+def run_search(study: Study, search: Search) -> Result:
+    return StudyTrials(study, search).finish(_space_for(study, search))
+
+
+def grid_of(study: Study, grid: Grid) -> list[Args]:
+    """The candidates that `tune_grid` would try."""
+    return candidates_in(_space_for(study, GridSearch(initial=grid)), grid, study.job.rows.seed)

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from foldwise.core.checks import Count, Natural, OpenProportion, Positive
+from foldwise.core.checks import Count, Natural, OpenProportion, Positive, Proportion
 from foldwise.core.errors import SpecError, warn
 from foldwise.core.verbs import verb
 from foldwise.evaluate.control import Control, ControlOptions
@@ -10,16 +10,18 @@ from foldwise.evaluate.resampling import Splits
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.study import Study
 from foldwise.search.acquisitions import AcquisitionLike
+from foldwise.search.annealing import Radius, anneal_search
 from foldwise.search.bayes import SurrogateName, bayes_search
 from foldwise.search.grids import Grid
-from foldwise.search.protocol import Search, Stop
+from foldwise.search.parameters import Ranges, with_ranges
+from foldwise.search.protocol import Search
 from foldwise.search.racing import BurnIn, race_search
-from foldwise.search.simple import GridSearch
+from foldwise.search.simple import grid_search
 from foldwise.search.trials import run_search
 from foldwise.workflows.building import WORKFLOW, as_workflow
 from foldwise.workflows.workflow import Workflow
 
-__all__ = ["tune_bayes", "tune_grid", "tune_race_anova", "tune_search"]
+__all__ = ["tune_bayes", "tune_grid", "tune_race_anova", "tune_search", "tune_sim_anneal"]
 
 
 def _tune(
@@ -47,6 +49,7 @@ def tune_search(
     resamples: Splits,
     search: Search,
     *,
+    param_info: Ranges | None = None,
     preprocessor: Any = None,
     metrics: Any = None,
     **control: Unpack[ControlOptions],
@@ -61,7 +64,8 @@ def tune_search(
     >>> tuned[".iter"].unique().to_list()
     [1, 2, 3]
     """
-    return _tune(as_workflow(x, preprocessor), resamples, search, metrics, control, "tune_search()")
+    workflow = with_ranges(as_workflow(x, preprocessor), param_info)
+    return _tune(workflow, resamples, search, metrics, control, "tune_search()")
 
 
 @verb(WORKFLOW)
@@ -70,6 +74,7 @@ def tune_grid(
     resamples: Splits,
     *,
     grid: Grid = 10,
+    param_info: Ranges | None = None,
     preprocessor: Any = None,
     metrics: Any = None,
     **control: Unpack[ControlOptions],
@@ -77,16 +82,17 @@ def tune_grid(
     """Score every candidate of a grid on every split, doing shared work once.
 
     `grid` is a count (space-filling), a frame, a list of dicts, a dict of lists (crossed), or a
-    grid function that awaits its subject, such as `grid_regular(levels=5)`. The other keywords are
-    those of `fit_resamples`.
+    grid function that awaits its subject, such as `grid_regular(levels=5)`. `param_info` gives
+    parameters other ranges, by name. The other keywords are those of `fit_resamples`.
 
     >>> wf = recipe("mpg ~ .") >> nearest_neighbor(neighbors=tune())
     >>> tuned = wf >> tune_grid(vfold_cv(datasets.mtcars(), v=4), grid={"neighbors": [3, 5, 7]})
     >>> tuned.columns
     ['id', 'neighbors', '.metric', '.estimator', '.estimate', '.config']
     """
-    search = GridSearch(initial=grid, stop=Stop(iter=0))
-    return _tune(as_workflow(x, preprocessor), resamples, search, metrics, control, "tune_grid()")
+    search = grid_search(grid)
+    workflow = with_ranges(as_workflow(x, preprocessor), param_info)
+    return _tune(workflow, resamples, search, metrics, control, "tune_grid()")
 
 
 @verb(WORKFLOW)
@@ -102,6 +108,7 @@ def tune_bayes(
     uncertain: Count | None = None,
     time_limit: Positive | None = None,
     target: float | None = None,
+    param_info: Ranges | None = None,
     preprocessor: Any = None,
     metrics: Any = None,
     **control: Unpack[ControlOptions],
@@ -126,7 +133,8 @@ def tune_bayes(
         no_improve=no_improve,
         target=target,
     )
-    return _tune(as_workflow(x, preprocessor), resamples, search, metrics, control, "tune_bayes()")
+    workflow = with_ranges(as_workflow(x, preprocessor), param_info)
+    return _tune(workflow, resamples, search, metrics, control, "tune_bayes()")
 
 
 @verb(WORKFLOW)
@@ -139,6 +147,7 @@ def tune_race_anova(
     alpha: OpenProportion = 0.05,
     num_ties: Count = 10,
     randomize: bool = True,
+    param_info: Ranges | None = None,
     preprocessor: Any = None,
     metrics: Any = None,
     **control: Unpack[ControlOptions],
@@ -152,5 +161,44 @@ def tune_race_anova(
     (5, 8)
     """
     search = race_search(grid, burn_in=burn_in, alpha=alpha, num_ties=num_ties, randomize=randomize)
-    workflow = as_workflow(x, preprocessor)
+    workflow = with_ranges(as_workflow(x, preprocessor), param_info)
     return _tune(workflow, resamples, search, metrics, control, "tune_race_anova()")
+
+
+@verb(WORKFLOW)
+def tune_sim_anneal(
+    x: Workflow,
+    resamples: Splits,
+    *,
+    iter: Natural = 10,
+    initial: Grid | Result = 1,
+    radius: Radius = (0.05, 0.15),
+    flip: Proportion = 0.75,
+    cooling_coef: Positive = 0.02,
+    restart: Count = 8,
+    no_improve: Count | None = None,
+    time_limit: Positive | None = None,
+    param_info: Ranges | None = None,
+    preprocessor: Any = None,
+    metrics: Any = None,
+    **control: Unpack[ControlOptions],
+) -> Result:
+    """`tune_search` with `anneal_search`, under finetune's names. `time_limit` is in minutes.
+
+    >>> wf = recipe("mpg ~ .") >> nearest_neighbor(neighbors=tune())
+    >>> tuned = wf >> tune_sim_anneal(vfold_cv(datasets.mtcars(), v=4), iter=3)
+    >>> tuned[".iter"].unique().sort().to_list()
+    [0, 1, 2, 3]
+    """
+    search = anneal_search(
+        iter,
+        initial=initial,
+        radius=radius,
+        flip=flip,
+        cooling_coef=cooling_coef,
+        restart=restart,
+        seconds=time_limit and 60 * time_limit,
+        no_improve=no_improve,
+    )
+    workflow = with_ranges(as_workflow(x, preprocessor), param_info)
+    return _tune(workflow, resamples, search, metrics, control, "tune_sim_anneal()")
