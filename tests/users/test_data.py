@@ -132,3 +132,15 @@ def test_rows_may_be_weighed_by_the_outcome():
     own = fw.fit(LM >> fw.add_case_weights("mpg"), CARS)
     copied = fw.fit(LM >> fw.add_case_weights("w"), CARS.with_columns(w="mpg"))
     assert fw.tidy(own).equals(fw.tidy(copied))
+
+
+def test_numpy_scalars_in_an_object_column_keep_their_values():
+    numbers = pd.Series([np.int64(1), np.float32(2.5), pd.NA], dtype=object)
+    text = pd.Series([np.str_("a"), "b", None], dtype=object)
+    read = as_read(pd.DataFrame({"x": numbers, "t": text}))
+    assert read.rows() == [(1, "a"), (2.5, "b"), (None, None)]
+
+
+def test_a_date_among_numbers_does_not_become_one():
+    with pytest.raises(fw.DataError, match="'x' mixes numbers with other values"):
+        as_read(pd.DataFrame({"x": [5, dt.date(2020, 1, 1)]}))

@@ -1,7 +1,9 @@
 """Frames at the door: whatever users bring becomes polars."""
 
 import datetime
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from numbers import Number
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,6 +19,7 @@ class ArrowStream(Protocol):
 FrameLike = pl.DataFrame | pl.LazyFrame | ArrowStream
 
 _MOST_CELLS_COPIED = 2**22
+_NUMPY_VALUES = (np.number, np.bool_, np.str_, np.ndarray)
 
 
 def is_frame(value: object) -> bool:
@@ -46,8 +49,7 @@ def as_frame(data: Any, where: str = "foldwise") -> pl.DataFrame:
         )
     if not _is_pandas(data):
         return pl.DataFrame(data)
-    names = [str(name) for name in data.columns]
-    if repeated := sorted({name for name in names if names.count(name) > 1}):
+    if repeated := [name for name, count in Counter(map(str, data.columns)).items() if count > 1]:
         raise DataError(f"{where} got more than one column named {listed(repeated)}. Rename them.")
     return frame_of(_from_pandas(column, str(name)) for name, column in data.items())
 
@@ -129,14 +131,18 @@ def _named(zone: Any) -> str:
 
 def _from_objects(values: list[Any], name: str) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
-    if len(kinds) > 1 and any(issubclass(kind, str) for kind in kinds):
-        examples = {type(value): value for value in values if value is not None}
-        raise DataError(
-            f"Column {name!r} mixes text with other values, such as {listed(examples.values())}. "
-            "Convert it to numbers or to text."
-        )
-    if kinds == {np.ndarray}:  # How pandas holds a column of lists.
-        values = [None if value is None else value.tolist() for value in values]
+    # Among numpy's scalars polars takes the type of the first, and would make 2 of 2.5.
+    if any(issubclass(kind, _NUMPY_VALUES) for kind in kinds):
+        values = [v.tolist() if isinstance(v, _NUMPY_VALUES) else v for v in values]
+        kinds = set(map(type, values)) - {type(None)}
+    for family, word in ((str, "text"), (Number, "numbers")):
+        if len({issubclass(kind, family) for kind in kinds}) > 1:
+            examples = {type(value): value for value in values if value is not None}
+            raise DataError(
+                f"Column {name!r} mixes {word} with other values, such as "
+                f"{listed(examples.values())}. Convert it to one type, as with "
+                'pd.to_numeric() or .astype("string").'
+            )
     return pl.Series(name, values, strict=False)
 
 

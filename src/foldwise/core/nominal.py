@@ -1,22 +1,16 @@
 """Nominal columns: integer codes into a tuple of levels."""
 
-import re
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 from attrs import evolve, frozen
 
 from foldwise.core.errors import DataError
 from foldwise.core.frames import enum_series
+from foldwise.core.misreading import misreading
 from foldwise.core.values import Ints
 
 MISSING = -1
 UNSEEN = -2
-
-_NUMBER = r"^\s*[-+]?[$€£]?(\d+([ ,.']\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*%?\s*$"
-_BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", ".", "missing"]
-_SHARE_OF_NUMBERS = 0.9
 
 
 @frozen(eq=False)
@@ -25,7 +19,7 @@ class Nominal:
 
     `declared` levels came from an `Enum` or a step, and stay whether or not a row has them.
     `reserved` are those that a step set aside for later rows, such as "new".
-    `misread` is the value which shows that this is a column of numbers read as text.
+    `misread` says what this text really is, if it is plainly numbers or dates.
     """
 
     codes: Ints
@@ -46,7 +40,7 @@ class Nominal:
         text = column.cast(pl.String)
         levels = text.unique().drop_nulls().sort()
         codes = _codes(text.cast(pl.Enum(levels)).to_physical())
-        misread = _misread_number(levels) if dtype == pl.String else None
+        misread = misreading(levels) if dtype == pl.String else None
         return cls(codes, tuple(levels.to_list()), declared=False, misread=misread)
 
     def to_series(self, name: str) -> pl.Series:
@@ -90,34 +84,10 @@ class Nominal:
         if self.misread is not None:
             raise DataError(
                 f"{where} would treat {name!r} as {len(self.levels)} categories, but it holds "
-                f"numbers that were read as text, such as {self.misread!r}. Read the file with "
-                "`null_values=` or `decimal_comma=True` (in pandas, `na_values=` or `decimal=`), "
-                "or cast the column to pl.Float64. "
-                "If these are categories, cast it to pl.Enum or pl.Categorical."
+                f"{self.misread}. If these are categories, cast it to pl.Enum or pl.Categorical."
             )
 
 
 def _codes(physical: pl.Series) -> Ints:
     codes = physical.to_numpy()
     return (np.fmax(codes, MISSING) if physical.has_nulls() else codes).astype(np.int32)
-
-
-def _misread_number(levels: pl.Series) -> str | None:
-    """A telling value if these are plainly numbers. All-digit codes, such as postcodes, are not."""
-    if not levels.str.contains(_NUMBER).any():
-        return None
-    blank = levels.str.strip_chars().str.to_lowercase().is_in(_BLANKS)
-    filled = levels.filter(~blank)
-    numbers = filled.filter(filled.str.contains(_NUMBER))
-    if numbers.len() < _SHARE_OF_NUMBERS * filled.len():
-        return None
-    measured = numbers.filter(~numbers.str.contains(r"^\d+$"))
-    if measured.is_empty() and _look_like_codes(numbers.to_list()):
-        return None
-    culprits = [*levels.filter(blank), *measured]
-    return str(culprits[0]) if culprits else None
-
-
-def _look_like_codes(digits: Sequence[str]) -> bool:
-    """No number is written with a leading zero."""
-    return any(re.match(r"0\d", value) for value in digits)

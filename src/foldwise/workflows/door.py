@@ -7,6 +7,7 @@ from attrs import evolve
 
 from foldwise.core.errors import DataError, SpecError, counted, listed, warn
 from foldwise.core.frames import check_columns
+from foldwise.core.misreading import GAPS
 from foldwise.core.modes import MODES, Task, infer_mode
 from foldwise.core.nominal import Nominal
 from foldwise.core.rows import GROUP, OUTCOME, PREDICTOR, TIME, Rows
@@ -52,6 +53,7 @@ def open_rows(
     rows = split.all_rows(table, roles=others, known_task=task, seed=seed)
     removed = set(_removed_by_name(workflow)) - others.keys()
     warn_of_outcome_copies(rows.with_table(table.drop(removed)))
+    _warn_of_untidy_levels(rows)
     _check_adjustments(workflow, rows)
     return rows
 
@@ -93,6 +95,30 @@ def check_answers_unseen(workflow: Workflow, rows: Rows, scorers: Iterable[Score
                     f"{where} takes {name!r} as the right answers, but it is also a predictor. "
                     f'Leave it out of the formula, or use update_role({name!r}, new_role="label").'
                 )
+
+
+def _warn_of_untidy_levels(rows: Rows) -> None:
+    """Levels are taken as written, so a slip in a file makes one more."""
+    for name in (*rows.task.outcomes, *rows.predictors):
+        column = rows.table[name]
+        if not isinstance(column, Nominal) or column.declared or column.misread:
+            continue
+        if twins := _alike_but_for_spaces(column.levels):
+            warn(
+                f"{name!r} has levels that differ only in spaces, such as {listed(twins)}, and "
+                "they are kept apart. If they mean the same, use .str.strip_chars() first."
+            )
+        if name in rows.task.outcomes and (gaps := [g for g in GAPS if g in column.levels]):
+            warn(
+                f"The outcome {name!r} has the class {listed(gaps)}. If that means missing, read "
+                "the file with `null_values=`, and drop those rows before splitting."
+            )
+
+
+def _alike_but_for_spaces(levels: tuple[str, ...]) -> tuple[str, ...]:
+    first: dict[str, str] = {}
+    pairs = ((first.setdefault(level.strip(), level), level) for level in levels)
+    return next((pair for pair in pairs if pair[0] != pair[1]), ())
 
 
 def _is_adjusted(workflow: Workflow) -> bool:
