@@ -88,3 +88,14 @@ def test_the_points_of_an_optimisation_are_drawn(type, points):
 def test_a_feature_search_is_drawn_by_the_number_of_features():
     path = select_features(workflow("mpg ~ wt + hp + qsec", linear_reg()), FOLDS, metrics=rmse)
     assert set(drawn(autoplot(path))["x"]) >= {1, 2}
+
+
+def test_a_set_draws_one_of_its_workflows_by_id():
+    results = workflow_map(as_workflow_set(knn=KNN), resamples=FOLDS, grid=3)
+    own = autoplot(extract_workflow_set_result(results, "knn"), metric="rmse")
+    assert drawn(autoplot(results, id="knn", metric="rmse")).equals(own.data)
+
+
+def test_an_option_that_a_frames_plot_lacks_is_named():
+    with pytest.raises(ArgumentError, match=r"autoplot\(\) has no argument 'top'"):
+        autoplot(roc_curve(TWO, "truth", "Class1"), top=3)

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from foldwise.core.checks import bind_checked, signature_of
 from foldwise.core.errors import ArgumentError, listed
 from foldwise.core.verbs import generic
 
@@ -21,6 +22,8 @@ def autoplot(x: Any, *args: Any, **options: Any) -> Any:
     It returns a plotnine plot, to which layers can be added, and needs the `plot` extra. For a
     result, `metric=` picks one metric, and `type=` one of "marginals" (the default when tuning),
     "splits" (the default otherwise), "performance", "parameters", "points", "race" and "pareto".
+    For a set of results, `id=` draws one workflow's own. For an explanation, `top=` is how many
+    columns to show.
 
     >>> curve = roc_curve(datasets.two_class_example(), "truth", "Class1")
     >>> type(autoplot(curve)).__name__
@@ -47,4 +50,6 @@ def _frame(x: pl.DataFrame, *args: Any, **options: Any) -> Any:
             f"autoplot() has no plot for a frame of {listed(x.columns)}. Give it a result, or a "
             "frame as foldwise made it, such as that of roc_curve(); or use plotnine directly."
         )
-    return _BY_COLUMNS[max(matches, key=len)](x, *args, **options)
+    draw = _BY_COLUMNS[max(matches, key=len)]
+    bound = bind_checked(signature_of(draw), (x, *args), options, "autoplot()")
+    return draw(*bound.args, **bound.kwargs)

@@ -67,6 +67,13 @@ def chart(*, scales: str = "fixed", **given: pl.Series | None) -> Any:
     return plot + p9.theme_bw() + look
 
 
+def top_down(plot: Any, height: float, width: float = 7) -> Any:
+    """With the labels of the y axis in reading order, at a size in inches."""
+    p9 = plotnine()
+    order = p9.scale_y_discrete(limits=lambda labels: labels[::-1])
+    return plot + order + p9.theme(figure_size=(width, height))
+
+
 def ink_unless(column: pl.Series | None) -> dict[str, str]:
     """The colour of a layer, unless a column decides it."""
     return {"color": INK} if column is None else {}

@@ -7,7 +7,7 @@ import polars as pl
 
 from foldwise.compare.collecting import rank_results, shared_measure
 from foldwise.compare.friedman import FriedmanTest
-from foldwise.compare.result_set import TASK, WFLOW_ID, ResultSet
+from foldwise.compare.result_set import TASK, WFLOW_ID, ResultSet, extract_workflow_set_result
 from foldwise.evaluate.summary import rows_of
 from foldwise.plots.autoplot import autoplot, draws
 from foldwise.plots.canvas import (
@@ -19,6 +19,7 @@ from foldwise.plots.canvas import (
     joined,
     layer_data,
     plotnine,
+    top_down,
 )
 
 
@@ -42,13 +43,11 @@ def ranges(
     if panel is not None:
         plot += p9.facet_wrap("panel", ncol=across, scales="free_x")
     height = 0.7 + -(-panels // across) * (0.7 + 0.24 * labels.n_unique())
-    return (
-        plot
-        + p9.geom_segment(p9.aes(x="xmin", xend="xmax", yend="y"), na_rm=True, **ink_unless(color))
-        + p9.geom_point(size=2, na_rm=True, **ink_unless(color))
-        + p9.scale_y_discrete(limits=lambda names: names[::-1])
-        + p9.theme(figure_size=(7, min(max(height, 2.2), 20)), panel_spacing_x=0.04)
+    plot += p9.geom_segment(
+        p9.aes(x="xmin", xend="xmax", yend="y"), na_rm=True, **ink_unless(color)
     )
+    plot += p9.geom_point(size=2, na_rm=True, **ink_unless(color))
+    return top_down(plot + p9.theme(panel_spacing_x=0.04), min(max(height, 2.2), 20))
 
 
 def _contenders(frame: pl.DataFrame) -> pl.Series:
@@ -63,8 +62,15 @@ def _contenders(frame: pl.DataFrame) -> pl.Series:
 
 @autoplot.register(ResultSet)
 def _results(
-    x: ResultSet, metric: Any = None, *, rank_metric: Any = None, select_best: bool = True
+    x: ResultSet,
+    metric: Any = None,
+    *,
+    rank_metric: Any = None,
+    select_best: bool = True,
+    id: str | None = None,
 ) -> Any:
+    if id is not None:
+        return autoplot(extract_workflow_set_result(x, id), metric=metric)
     ranks = rank_results(x, rank_metric or metric, select_best=select_best)
     if metric is not None or len(x.tasks) > 1:
         shown = (

@@ -1,12 +1,21 @@
 """Plots of curves and confusion matrices."""
 
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
 from foldwise.metrics.confusion import ConfusionMatrix
 from foldwise.plots.autoplot import autoplot, draws
-from foldwise.plots.canvas import FAINT, INK, chart, ink_unless, joined, layer_data, plotnine
+from foldwise.plots.canvas import (
+    FAINT,
+    INK,
+    chart,
+    ink_unless,
+    joined,
+    layer_data,
+    plotnine,
+    top_down,
+)
 
 
 def _curve(frame: pl.DataFrame, x: pl.Series, y: pl.Series, first: str, **more: Any) -> Any:
@@ -73,13 +82,14 @@ def _thresholds(scores: pl.DataFrame) -> Any:
 
 
 @autoplot.register(ConfusionMatrix)
-def _confusion(x: ConfusionMatrix) -> Any:
+def _confusion(x: ConfusionMatrix, type: Literal["heatmap"] = "heatmap") -> Any:
     p9, cells = plotnine(), x.tidy()
     truth, prediction = (
         cells[name].cast(pl.String).alias(name.title()) for name in ("truth", "prediction")
     )
     counts = cells["value"]
-    labels = layer_data(x=truth, y=prediction, label=pl.Series([f"{count:g}" for count in counts]))
+    shown = pl.Series([f"{round(count, 2):,.12g}" for count in counts])
+    labels = layer_data(x=truth, y=prediction, label=shown)
     dark = (counts > 0.55 * counts.to_numpy().max()).to_list()
     text = p9.geom_text(
         p9.aes("x", "y", label="label"),
@@ -87,11 +97,6 @@ def _confusion(x: ConfusionMatrix) -> Any:
         inherit_aes=False,
         color=["white" if d else INK for d in dark],
     )
-    return (
-        chart(x=truth, y=prediction, fill=counts)
-        + p9.geom_tile(show_legend=False)
-        + text
-        + p9.scale_fill_gradient(low="#f3f6f9", high=INK)
-        + p9.scale_y_discrete(limits=lambda levels: levels[::-1])
-        + p9.theme(figure_size=(5, 4), panel_grid=p9.element_blank())
-    )
+    plot = chart(x=truth, y=prediction, fill=counts) + p9.geom_tile(show_legend=False) + text
+    plot += p9.scale_fill_gradient(low="#f3f6f9", high=INK)
+    return top_down(plot + p9.theme(panel_grid=p9.element_blank()), 4, width=5)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldwise.core.checks import Count
 from foldwise.explain.shapley_values import BASELINE
 from foldwise.plots.autoplot import draws
 from foldwise.plots.canvas import (
@@ -16,28 +17,24 @@ from foldwise.plots.canvas import (
     joined,
     layer_data,
     plotnine,
+    top_down,
 )
 
 
 def _sideways(plot: Any, count: int) -> Any:
-    p9 = plotnine()
-    return (
-        plot
-        + p9.scale_y_discrete(limits=lambda names: names[::-1])
-        + p9.theme(figure_size=(7, 1.2 + 0.24 * count))
-    )
+    return top_down(plot, 1.2 + 0.24 * count)
+
+
+def _first_variables(frame: pl.DataFrame, count: int) -> pl.DataFrame:
+    first = frame["variable"].unique(maintain_order=True)[:count]
+    return frame.filter(pl.col("variable").is_in(first.to_list()))
 
 
 @draws("variable", ".metric", "importance", "std_err")
-def _importance(frame: pl.DataFrame, top: int = 15) -> Any:
-    p9 = plotnine()
-    shown = frame.filter(
-        pl.col("variable").is_in(frame["variable"].unique(maintain_order=True)[:top].to_list())
-    )
-    x, margin = (
-        shown["importance"].alias(f"how much worse {shown['.metric'][0]} gets when shuffled"),
-        shown["std_err"],
-    )
+def _importance(frame: pl.DataFrame, top: Count = 15) -> Any:
+    p9, shown = plotnine(), _first_variables(frame, top)
+    x = shown["importance"].alias(f"how much worse {shown['.metric'][0]} gets when shuffled")
+    margin = shown["std_err"]
     plot = chart(x=x, y=shown["variable"].alias(""), xmin=x - margin, xmax=x + margin)
     plot += p9.geom_vline(xintercept=0, color=FAINT)
     plot += p9.geom_errorbarh(height=0, color=INK, na_rm=True)
@@ -81,7 +78,7 @@ def _dependence(frame: pl.DataFrame) -> Any:
 
 
 @draws(".row", ".target", "variable", "value", "contribution")
-def _shapley(frame: pl.DataFrame, top: int = 10) -> Any:
+def _shapley(frame: pl.DataFrame, top: Count = 10) -> Any:
     """One row is a waterfall from the baseline. Several are dots, a line for each column."""
     if frame[".row"].n_unique() == 1 and frame[".target"].n_unique() == 1:
         return _waterfall(frame, top)
@@ -89,9 +86,7 @@ def _shapley(frame: pl.DataFrame, top: int = 10) -> Any:
     ordered = parts.sort(
         pl.col("contribution").abs().mean().over("variable"), descending=True, maintain_order=True
     )
-    shown = ordered.filter(
-        pl.col("variable").is_in(ordered["variable"].unique(maintain_order=True)[:top].to_list())
-    )
+    shown = _first_variables(ordered, top)
     plot = chart(
         x=shown["contribution"], y=shown["variable"].alias(""), panel=joined([shown[".target"]])
     )

@@ -28,6 +28,7 @@ from foldwise.plots.canvas import (
     joined,
     layer_data,
     plotnine,
+    top_down,
 )
 from foldwise.search.history import ITER
 from foldwise.search.pareto import pareto_front
@@ -85,10 +86,7 @@ def _splits(result: Result, measures: Sequence[Measure]) -> Any:
         means = layer_data(mean=summary["mean"], panel=summary[".metric"])
         plot += p9.geom_vline(p9.aes(xintercept="mean"), means, color=ACCENT, linetype="dashed")
     plot += p9.geom_point(na_rm=True, size=2, **ink_unless(color))
-    height = min(max(2.5, 1 + 0.18 * len(result.about.ids)), 10)
-    return (
-        plot + p9.scale_y_discrete(limits=lambda ids: ids[::-1]) + p9.theme(figure_size=(7, height))
-    )
+    return top_down(plot, min(max(2.5, 1 + 0.18 * len(result.about.ids)), 10))
 
 
 def _on_log_scale(parameter: Parameter, values: pl.Series) -> bool:

@@ -7,7 +7,7 @@ import polars as pl
 
 from foldwise.core.verbs import instance_of
 from foldwise.plots.autoplot import autoplot
-from foldwise.plots.canvas import as_text, chart, plotnine
+from foldwise.plots.canvas import as_text, chart, plotnine, top_down
 from foldwise.splits.split import Resamples, Split, as_resamples
 
 _MOST_SPLITS, _MOST_ROWS = 40, 1500
@@ -28,10 +28,10 @@ def _membership(x: Resamples | Split) -> Any:
     cells = pl.concat(frames)
     notes = [f"the first {len(splits)} splits"] * (len(splits) < len(resamples))
     notes += [f"one row in {step}"] * (step > 1)
-    return (
+    plot = (
         chart(x=cells["row"], y=cells["split"].alias(""), fill=cells["side"].alias(""))
         + p9.geom_tile(width=step, height=0.8)
-        + p9.scale_y_discrete(limits=lambda ids: ids[::-1])
         + p9.labs(title=as_text(", ".join([resamples.title, *notes])))
-        + p9.theme(panel_grid=p9.element_blank(), figure_size=(7, max(2, 1 + 0.2 * len(splits))))
+        + p9.theme(panel_grid=p9.element_blank())
     )
+    return top_down(plot, max(2, 1 + 0.2 * len(splits)))
