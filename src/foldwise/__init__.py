@@ -153,10 +153,12 @@ from foldwise.splits.validation import *
 from foldwise.splits.windows import *
 from foldwise.workflows.building import *
 from foldwise.workflows.extracting import *
+from foldwise.workflows.finalizing import *
 from foldwise.workflows.fitted import *
 from foldwise.workflows.predicting import *
 from foldwise.workflows.tidying import *
 from foldwise.workflows.workflow import *
+from foldwise.workflows.xy import *
 
 # Type checkers follow the star imports above, and could not follow this.
 if not _typing.TYPE_CHECKING:

@@ -33,7 +33,7 @@ from foldwise.evaluate.collecting import (
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.selection import fit_best, select_best
 from foldwise.evaluate.summary import find_measure, held_out_scores, ranked, rows_of, summarise
-from foldwise.workflows.building import CLASH_SUFFIX
+from foldwise.workflows.finalizing import CLASH_SUFFIX
 from foldwise.workflows.fitted import FittedWorkflow
 
 __all__ = ["rank_results"]

@@ -15,7 +15,7 @@ from foldwise.core.table import Column, Table
 from foldwise.core.values import read_only
 from foldwise.evaluate.result import Result
 from foldwise.splits.split import APPARENT
-from foldwise.workflows.building import finalize_workflow
+from foldwise.workflows.finalizing import finalize_workflow
 from foldwise.workflows.workflow import Workflow
 
 

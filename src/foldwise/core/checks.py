@@ -183,7 +183,8 @@ def _mismatch(
     names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     unknown = [name for name in kwargs if name not in names]
     if unknown and not any(p.kind is p.VAR_KEYWORD for p in parameters):
-        return f"{where} has no argument {unknown[0]!r}. {suggest(unknown[0], names)}"
+        advice = suggest(unknown[0], names) if names else "It takes only its subject."
+        return f"{where} has no argument {unknown[0]!r}. {advice}"
     by_name = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
     if by_name and "too many positional" in str(error):
         return f"{where}: {error}. These go by name: {listed(by_name)}."

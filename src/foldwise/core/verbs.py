@@ -21,7 +21,7 @@ import polars as pl
 from attrs import field, frozen
 
 from foldwise.core.checks import PlainSignature, bind_checked, fits, signature_of
-from foldwise.core.display import call_text
+from foldwise.core.display import brief, call_text
 from foldwise.core.errors import ArgumentError
 from foldwise.core.frames import FrameLike, as_frame, is_frame, private_frame
 from foldwise.core.values import Args, Frozen, snapshot, value_key
@@ -291,12 +291,17 @@ class Dispatcher(Definition):
 
     def wrong_subject(self, subject: object) -> str:
         expected = dict.fromkeys(method.subject.description for method in reversed(self._methods))
-        advice = getattr(type(subject), "advice_when_refused", "")
-        advice = next((m.subject.advice for m in self._methods if m.subject.advice), advice)
-        return (
-            f"{self.__name__}() acts on {' or '.join(expected)}, "
-            f"but got a {type(subject).__name__}. {advice}"
-        ).strip()
+        advice = next((m.subject.advice for m in self._methods if m.subject.advice), "")
+        return f"{self.__name__}() acts on {' or '.join(expected)}, {but_got(subject, advice)}"
+
+
+def but_got(value: object, advice: str = "") -> str:
+    """How a refusal ends: what came, and `advice` or else that of its class."""
+    if isinstance(value, Call | Chain):
+        got = f"{brief(value)}, which still waits for its subject"
+    else:
+        got = f"a {type(value).__name__}"
+    return f"but got {got}. {advice or getattr(type(value), 'advice_when_refused', '')}".strip()
 
 
 class Verb(Protocol[In_contra, P, Out_co]):

@@ -17,7 +17,7 @@ from foldwise.core.values import Args, Array, Floats
 from foldwise.evaluate.cells import Cell, Job
 from foldwise.evaluate.result import About, Result, Source
 from foldwise.metrics.base import describing_columns
-from foldwise.workflows.building import CLASH_SUFFIX
+from foldwise.workflows.finalizing import CLASH_SUFFIX
 
 _NOTE_COLUMNS = ("id", ".config", "location", "type", "note", "trace")
 

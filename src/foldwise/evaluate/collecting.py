@@ -16,7 +16,7 @@ from foldwise.evaluate.averaging import averaged
 from foldwise.evaluate.rescoring import pooled_scores, rescored
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.summary import held_out_scores, statistics, summarise
-from foldwise.workflows.building import CLASH_SUFFIX
+from foldwise.workflows.finalizing import CLASH_SUFFIX
 from foldwise.workflows.fitted import FittedWorkflow
 
 __all__ = [

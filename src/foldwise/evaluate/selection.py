@@ -24,7 +24,7 @@ from foldwise.evaluate.summary import (
     simplest_first,
     simplicity_keys,
 )
-from foldwise.workflows.building import finalize_workflow
+from foldwise.workflows.finalizing import finalize_workflow
 from foldwise.workflows.fitted import FittedWorkflow
 from foldwise.workflows.predicting import fit_split
 

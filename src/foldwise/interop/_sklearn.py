@@ -4,9 +4,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-from attrs import evolve
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from foldwise.core.errors import ArgumentError, DataError, SpecError, suggest
 from foldwise.core.frames import as_frame, as_series, is_frame, level_text
@@ -18,11 +17,9 @@ from foldwise.core.values import Array
 from foldwise.models.setters import set_args
 from foldwise.models.spec import ModelSpec
 from foldwise.recipes.prepped import as_split
-from foldwise.workflows.building import add_case_weights
 from foldwise.workflows.predicting import fit_split
-from foldwise.workflows.workflow import Workflow, workflows_in
-
-_OUTCOME, _WEIGHTS = ".outcome", ".sample_weight"
+from foldwise.workflows.workflow import Workflow
+from foldwise.workflows.xy import with_outcome
 
 
 class _WorkflowEstimator(BaseEstimator):  # type: ignore[misc]
@@ -70,25 +67,13 @@ class _WorkflowEstimator(BaseEstimator):  # type: ignore[misc]
         return set_args(workflow, **fixed) if fixed else workflow
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        workflow, frame = self._final_workflow(), _frame(X)
+        frame = _frame(X)
         self.n_features_in_, self._names = frame.width, frame.columns
         if is_frame(X):
             self.feature_names_in_ = np.array(frame.columns, dtype=object)
-        outcome = _outcome_of(workflow)
-        if outcome is None:
-            outcome, workflow = (
-                _OUTCOME,
-                evolve(workflow, recipe=evolve(workflow.recipe, outcome=(_OUTCOME,))),
-            )
-        frame = frame.with_columns(_column(y, outcome, frame.height))
-        if sample_weight is not None:
-            if workflow.weights is not None:
-                raise ArgumentError("fit() got `sample_weight`, but the workflow has case weights.")
-            frame = frame.with_columns(_column(sample_weight, _WEIGHTS, frame.height))
-            workflow = add_case_weights(workflow, _WEIGHTS)
-        self.workflow_ = fit_split(
-            workflow, as_split(frame, "fit()"), self.seed, frozenset({self.mode})
-        )
+        workflow, frame = with_outcome(self._final_workflow(), frame, y, sample_weight)
+        split = as_split(frame, "fit()")
+        self.workflow_ = fit_split(workflow, split, self.seed, frozenset({self.mode}))
         return self
 
     def _predict(self, X: Any, request: Request) -> Array:
@@ -159,20 +144,6 @@ def _frame(data: Any) -> pl.DataFrame:
             f"X must be a frame or have two dimensions, but its shape is {matrix.shape}."
         )
     return pl.DataFrame([as_series(column, f"x{j}") for j, column in enumerate(matrix.T)])
-
-
-def _column(values: Any, name: str, height: int) -> pl.Series:
-    column = as_series(values if np.ndim(values) == 1 else column_or_1d(values), name)
-    if len(column) != height:
-        raise DataError(f"X has {height} rows, but {name!r} has {len(column)}.")
-    return column
-
-
-def _outcome_of(workflow: Workflow) -> str | None:
-    recipe = workflow.recipe
-    own = recipe.formula.outcomes if recipe.formula else recipe.outcome
-    inner = (_outcome_of(member) for member in workflows_in(workflow.model))
-    return own[0] if own else next(filter(None, inner), None)
 
 
 def estimator_for(workflow: Workflow, seed: int) -> _WorkflowEstimator:

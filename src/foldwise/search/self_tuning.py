@@ -28,7 +28,8 @@ from foldwise.search.trials import run_search
 from foldwise.splits.internal import Folds, internal_splits
 from foldwise.splits.nested import nested_cv
 from foldwise.splits.split import Resamples, as_resamples
-from foldwise.workflows.building import WORKFLOW, as_workflow, finalize_workflow
+from foldwise.workflows.building import WORKFLOW, as_workflow
+from foldwise.workflows.finalizing import finalize_workflow
 from foldwise.workflows.workflow import Workflow
 
 __all__ = ["auto_tune"]

@@ -1,21 +1,15 @@
 """Putting workflows together and changing them."""
 
-from collections.abc import Mapping
-from typing import Any
-
-import polars as pl
 from attrs import evolve
 
-from foldwise.core.display import shown_value
-from foldwise.core.errors import ArgumentError, SpecError, listed, suggest
-from foldwise.core.frames import FrameLike, as_frame
-from foldwise.core.protocols import STOPPED_ROUND, Model, join
-from foldwise.core.space import parameters_of, with_unique_names, with_values
-from foldwise.core.tuning import Parameter, Spec
-from foldwise.core.verbs import Dispatcher, Pipe, Subject, instance_of, verb
+from foldwise.core.errors import ArgumentError, SpecError, listed
+from foldwise.core.frames import is_frame
+from foldwise.core.protocols import Model, join
+from foldwise.core.rows import OUTCOME
+from foldwise.core.verbs import Dispatcher, Pipe, Subject, but_got, instance_of, verb
 from foldwise.recipes.prepped import PreppedRecipe
-from foldwise.recipes.recipe import Recipe, recipe
-from foldwise.workflows.subsets import FEATURES, on_subset
+from foldwise.recipes.recipe import Recipe, recipe, remove_role, update_role
+from foldwise.recipes.selectors import Term, all_predictors
 from foldwise.workflows.weights import CaseWeights
 from foldwise.workflows.workflow import Workflow, workflows_in
 
@@ -24,22 +18,20 @@ __all__ = [
     "add_formula",
     "add_model",
     "add_recipe",
-    "finalize_model",
-    "finalize_recipe",
-    "finalize_workflow",
+    "add_variables",
     "remove_formula",
     "remove_model",
     "remove_recipe",
+    "remove_variables",
     "set_event",
     "update_formula",
     "update_model",
     "update_recipe",
+    "update_variables",
     "workflow",
 ]
 
 Preprocessor = str | Recipe | Pipe[Recipe, Recipe]
-# A summary shows a parameter under this suffix when one of its own columns has the name.
-CLASH_SUFFIX = "_param"
 
 
 def as_recipe(preprocessor: object, where: str) -> Recipe:
@@ -50,10 +42,9 @@ def as_recipe(preprocessor: object, where: str) -> Recipe:
         return recipe(preprocessor)
     if isinstance(preprocessor, Recipe):
         return preprocessor
-    advice = getattr(type(preprocessor), "advice_when_refused", "")
+    advice = "For predictors and an outcome apart, use fit_xy()." if is_frame(preprocessor) else ""
     raise ArgumentError(
-        f"{where} needs a recipe, a formula or steps, but got a {type(preprocessor).__name__}. "
-        + advice
+        f"{where} needs a recipe, a formula or steps, {but_got(preprocessor, advice)}"
     )
 
 
@@ -103,8 +94,8 @@ def workflow(preprocessor: Preprocessor | None = None, spec: Model | None = None
     True
     """
     if not isinstance(spec, Model | None):
-        advice = getattr(type(spec), "advice_when_refused", "Call it, as in linear_reg().")
-        raise ArgumentError(f"workflow() needs a model, but got a {type(spec).__name__}. {advice}")
+        advice = "Call it, as in linear_reg()." if callable(spec) else ""
+        raise ArgumentError(f"workflow() needs a model, {but_got(spec, advice)}")
     return as_workflow(spec or Workflow(), preprocessor)
 
 
@@ -124,6 +115,22 @@ def add_formula(x: Workflow, formula: str) -> Workflow:
     >>> wf = workflow() >> add_formula("mpg ~ wt") >> add_model(linear_reg())
     """
     return as_workflow(x, formula)
+
+
+def _variables(outcomes: Term, predictors: Term) -> Recipe:
+    with_outcomes = update_role(Recipe(), outcomes, new_role=OUTCOME)
+    return remove_role(with_outcomes, all_predictors() - predictors)
+
+
+@verb(WORKFLOW)
+def add_variables(x: Workflow, outcomes: Term, predictors: Term) -> Workflow:
+    """Choose a workflow's outcome and predictors by names or selectors, in place of a formula.
+
+    >>> wf = linear_reg() >> add_variables("mpg", starts_with("d"))
+    >>> tidy(fit(wf, datasets.mtcars()))["term"].to_list()
+    ['(Intercept)', 'disp', 'drat']
+    """
+    return as_workflow(x, _variables(outcomes, predictors))
 
 
 @verb(Workflow)
@@ -172,6 +179,15 @@ def update_formula(x: Workflow, formula: str) -> Workflow:
     return update_recipe(x, formula)
 
 
+@verb(WORKFLOW)
+def update_variables(x: Workflow, outcomes: Term, predictors: Term) -> Workflow:
+    """Replace a workflow's variables, or its whole recipe, as `add_variables` gives them.
+
+    >>> wf = workflow("mpg ~ wt", linear_reg()) >> update_variables("mpg", ["hp", "wt"])
+    """
+    return update_recipe(x, _variables(outcomes, predictors))
+
+
 @verb(Workflow)
 def remove_recipe(x: Workflow) -> Workflow:
     """A workflow without its recipe, ready for another.
@@ -187,6 +203,16 @@ def remove_formula(x: Workflow) -> Workflow:
     """`remove_recipe`, since a formula is a recipe with no steps.
 
     >>> workflow("mpg ~ wt", linear_reg()) >> remove_formula()
+    linear_reg()
+    """
+    return remove_recipe(x)
+
+
+@verb(Workflow)
+def remove_variables(x: Workflow) -> Workflow:
+    """`remove_recipe`, since variables are a recipe with no steps.
+
+    >>> linear_reg() >> add_variables("mpg", "wt") >> remove_variables()
     linear_reg()
     """
     return remove_recipe(x)
@@ -226,100 +252,3 @@ def add_case_weights(x: Workflow, col: str, *, fit: bool = True, metrics: bool =
         return evolve(inside, weights=weights) if isinstance(inside, Workflow) else inside
 
     return evolve(x, given_model=x.given_model and weigh(x.given_model), weights=weights)
-
-
-def _chosen_values(spec: Spec, given: FrameLike | Mapping[str, Any]) -> dict[str, Any]:
-    parameters = {parameter.name: parameter for parameter in parameters_of(spec)}
-    if isinstance(given, Mapping):
-        values = dict(given)
-        known = [*parameters, STOPPED_ROUND.lstrip("."), FEATURES, f"n_{FEATURES}"]
-        # A row of a summary has other columns besides.
-        unknown = [name for name in values if name not in known and name[:1] != "."]
-        if unknown and ".config" not in values:
-            raise ArgumentError(
-                f"Nothing here is marked tune() under the name {unknown[0]!r}. "
-                + suggest(unknown[0], parameters)
-            )
-    else:
-        values = _only_row(as_frame(given, "Finalizing"))
-        if parameters and values.keys().isdisjoint(parameters):
-            raise ArgumentError(
-                f"Finalizing needs values for {listed(parameters)}, but got {listed(values)}."
-            )
-    for name, parameter in parameters.items():
-        if name in values:
-            values[name] = _as_listed(parameter, values.get(name + CLASH_SUFFIX, values[name]))
-    return values
-
-
-def _only_row(frame: pl.DataFrame) -> dict[str, Any]:
-    if frame.height != 1:
-        raise ArgumentError(
-            f"Finalizing needs one row of parameters, but got {frame.height}. Use select_best()."
-        )
-    return frame.row(0, named=True)
-
-
-def _as_listed(parameter: Parameter, value: Any) -> Any:
-    """Results show a value that is no scalar, such as a tuple, as text."""
-    listed_values = parameter.range.values or ()
-    if not isinstance(value, str) or any(isinstance(v, str) and v == value for v in listed_values):
-        return value
-    return next((option for option in listed_values if shown_value(option) == value), value)
-
-
-def _on_features(spec: Any, features: Any) -> Workflow:
-    if not isinstance(spec, Workflow) or not isinstance(features, list | tuple):
-        raise ArgumentError(
-            "`features` is a list of predictors, as select_features() finds, which only "
-            "finalize_workflow() can apply."
-        )
-    return on_subset(spec, features)
-
-
-def _finalized(spec: Any, parameters: FrameLike | Mapping[str, Any]) -> Any:
-    named = with_unique_names(spec)
-    values = _chosen_values(named, parameters)
-    final = with_values(named, values)
-    if FEATURES in values and FEATURES not in (p.name for p in parameters_of(named)):
-        final = _on_features(final, values[FEATURES])
-    return final.settled(values) if isinstance(final, Model) else final
-
-
-@verb(WORKFLOW)
-def finalize_workflow(x: Workflow, parameters: FrameLike | Mapping[str, Any]) -> Workflow:
-    """Fill in the `tune()` marks from one row, as `select_best` gives, or from a dict.
-
-    With early stopping, a value for `trees` turns the stopping off, so all rows are trained on.
-
-    >>> wf = recipe("mpg ~ .") >> nearest_neighbor(neighbors=tune())
-    >>> wf >> finalize_workflow({"neighbors": 7})
-    recipe('mpg ~ .')
-    >> nearest_neighbor(neighbors=7)
-    """
-    final: Workflow = _finalized(x, parameters)
-    return final
-
-
-@verb(instance_of(Model))
-def finalize_model(x: Model, parameters: FrameLike | Mapping[str, Any]) -> Model:
-    """`finalize_workflow` for a model alone.
-
-    >>> nearest_neighbor(neighbors=tune()) >> finalize_model({"neighbors": 7})
-    nearest_neighbor(neighbors=7)
-    """
-    final: Model = _finalized(x, parameters)
-    return final
-
-
-@verb(Recipe)
-def finalize_recipe(x: Recipe, parameters: FrameLike | Mapping[str, Any]) -> Recipe:
-    """`finalize_workflow` for a recipe alone.
-
-    >>> rec = recipe("~ .") >> step_pca(all_predictors(), num_comp=tune())
-    >>> rec >> finalize_recipe({"num_comp": 2})
-    recipe('~ .')
-    >> step_pca(all_predictors(), num_comp=2)
-    """
-    final: Recipe = _finalized(x, parameters)
-    return final

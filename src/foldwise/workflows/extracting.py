@@ -1,7 +1,7 @@
 """`extract_*`: the parts of a workflow, fitted or not."""
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 from attrs import evolve
 
@@ -49,7 +49,10 @@ def _workflow_of(value: Any) -> Workflow:
 
 
 _FITTED: Subject[Any, FittedWorkflow] = Subject(
-    "a fitted workflow or the result of last_fit()", _holds_a_fit, _fit_of
+    "a fitted workflow or the result of last_fit()",
+    _holds_a_fit,
+    _fit_of,
+    FittedWorkflow.advice_when_wanted,
 )
 _FITTED_OR_NOT: Subject[Any, Workflow] = Subject(
     "a workflow, fitted or not", lambda x: isinstance(x, Model) or _holds_a_fit(x), _workflow_of
@@ -69,8 +72,10 @@ def extract_workflow(x: FittedWorkflow) -> FittedWorkflow:
 
 
 @verb(_FITTED)
-def extract_recipe(x: FittedWorkflow) -> PreppedRecipe:
+def extract_recipe(x: FittedWorkflow, *, estimated: Literal[True] = True) -> PreppedRecipe:
     """The prepped recipe, to `bake` or `tidy`. It keeps no training rows.
+
+    For the recipe as it was written, R's `estimated = FALSE`, use `extract_preprocessor`.
 
     >>> fitted = recipe("mpg ~ wt") >> step_center("wt") >> linear_reg() >> fit(datasets.mtcars())
     >>> tidy(extract_recipe(fitted), number=1)["terms"].to_list()
