@@ -61,6 +61,11 @@ class Quadratic:
             value = self._value(b, pull)
         return b, False
 
+    def improve(self, b: Floats, signs: Floats) -> Floats:
+        """The minimum on the face of `signs` if it stays within them, or else the minimum."""
+        goal = self._on_face(signs, b)
+        return self.minimise(b, b)[0] if (goal * signs * self.lasso).min() < 0 else goal
+
     def _pull(self, b: Floats) -> Floats:
         return self.target - self.curvature.times(b)
 

@@ -138,7 +138,7 @@ class Gaussian:
 
 @frozen(eq=False)
 class Generalised:
-    """A likelihood, minimised by Newton steps that each solve a penalised quadratic exactly."""
+    """A likelihood, minimised by Newton steps that each solve a penalised quadratic."""
 
     scaling: Scaling
     columns: Floats
@@ -179,18 +179,22 @@ class Generalised:
         ridge = self._flat(np.maximum(ridge, _trace(1e-6 * strength)), _FAINTEST_RIDGE)
         b, point, last = start, self._at(start), np.inf
         free, curvature = np.zeros(len(b), dtype=bool), None
+        value = _objective(b, point, lasso, ridge)
         for _ in range(_MOST_STEPS):
             pull = self._pull(point)
-            faults = _violations(pull - ridge * b, lasso, b)
+            signs, faults = _violations(pull - ridge * b, lasso, b)
             worst = faults.max()
             if worst <= tolerance or last <= worst <= _STALLED * tolerance:
                 break
             if curvature is None or worst > _GOOD_PROGRESS * last or faults[~free].any():
                 free = (b != 0) | (np.abs(pull) >= _NEARLY_FREE * lasso)
                 curvature = self._curvature(point, free)
+            model = _approximation(curvature, pull[free], lasso[free], ridge[free], own := b[free])
             goal = np.zeros(len(b))
-            goal[free] = _newton_goal(curvature, pull[free], lasso[free], ridge[free], b[free])
-            (b, point), last = self._descend(b, point, goal, lasso, ridge), worst
+            goal[free] = model.improve(own, signs[free])
+            if (lower := self._descend(b, value, goal, lasso, ridge)) is None:
+                break
+            (b, point, value), last = lower, worst
         return b, bool(worst <= _STALLED * tolerance)
 
     def _flat(self, penalties: Floats, intercepts: float) -> Floats:
@@ -215,17 +219,18 @@ class Generalised:
         return Square(self.likelihood.hessian(point, sets))
 
     def _descend(
-        self, b: Floats, point: Point, goal: Floats, lasso: Floats, ridge: Floats
-    ) -> tuple[Floats, Point]:
-        def objective(where: Floats, there: Point) -> float:
-            return float(there.loss + lasso @ np.abs(where) + ridge @ where**2 / 2)
-
-        before = objective(b, point)
+        self, b: Floats, before: float, goal: Floats, lasso: Floats, ridge: Floats
+    ) -> tuple[Floats, Point, float] | None:
         for _ in range(_MOST_HALVINGS):
-            if objective(goal, there := self._at(goal)) <= before + _TIGHTEST * (1 + before):
-                return goal, there
+            there = self._at(goal)
+            if (value := _objective(goal, there, lasso, ridge)) <= before + _TIGHTEST * (1 + before):
+                return goal, there, value
             goal = (goal + b) / 2
-        return b, point
+        return None
+
+
+def _objective(b: Floats, point: Point, lasso: Floats, ridge: Floats) -> float:
+    return float(point.loss + lasso.dot(np.abs(b)) + b.dot(ridge * b) / 2)
 
 
 def _weakest(penalties: Floats) -> float:
@@ -236,15 +241,16 @@ def _trace(wished: float) -> float:
     return min(max(wished, _FAINTEST_RIDGE), _TRACE_OF_RIDGE)
 
 
-def _violations(pull: Floats, lasso: Floats, b: Floats) -> Floats:
-    """How far each coefficient is from its optimality (KKT) condition."""
-    return np.where(b == 0, np.maximum(np.abs(pull) - lasso, 0), np.abs(pull - lasso * np.sign(b)))
+def _violations(pull: Floats, lasso: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """The signs that coefficients have or would take, and how far each is from optimal (KKT)."""
+    signs = np.sign(np.where(b, b, pull * (np.abs(pull) > lasso)))
+    return signs, np.abs((pull - lasso * signs) * signs)
 
 
-def _newton_goal(
+def _approximation(
     curvature: Curvature, pull: Floats, lasso: Floats, ridge: Floats, b: Floats
-) -> Floats:
+) -> Quadratic:
     # Damping keeps the system positive definite despite rounding, and vanishes at the minimum.
     damping = _DAMPING * curvature.size
     target = curvature.times(b) + damping * b + pull
-    return Quadratic(curvature, target, lasso, ridge + damping).minimise(b, b)[0]
+    return Quadratic(curvature, target, lasso, ridge + damping)

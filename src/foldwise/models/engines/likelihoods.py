@@ -91,13 +91,12 @@ class Binomial(Likelihood):
 
     def at(self, scores: Floats) -> Point:
         # In terms of the less likely class, nothing overflows and small residuals keep digits.
-        size = np.abs(scores)
-        odds = np.exp(-np.minimum(size, _LARGEST_SCORE))
-        lesser = odds / (1 + odds)
-        missed = self.y - (scores >= 0)
-        loss = (np.log1p(odds) - missed * scores)[0] @ self.weights
-        residuals = missed + np.where(scores >= 0, lesser, -lesser)
-        return Point(loss, self.y - residuals, residuals * self.weights, lesser * (1 - lesser))
+        odds = np.exp(np.maximum(np.copysign(scores, -1), -_LARGEST_SCORE))
+        lesser = odds / (whole := 1 + odds)
+        missed = self.y - ~np.signbit(scores)
+        loss = (np.log1p(odds) - missed * scores)[0].dot(self.weights)
+        residuals = missed + np.copysign(lesser, scores)
+        return Point(loss, self.y - residuals, residuals * self.weights, lesser / whole)
 
     def null_scores(self) -> Floats:
         share = self._null_means()
