@@ -15,7 +15,7 @@ from foldwise.evaluate.control import Control
 from foldwise.evaluate.listening import listening
 from foldwise.evaluate.resampling import resample
 from foldwise.evaluate.result import Result
-from foldwise.evaluate.summary import held_out_scores, statistics, summarise
+from foldwise.evaluate.summary import held_out_scores, over_splits, summarise
 
 __all__ = ["optimism"]
 
@@ -50,15 +50,17 @@ def optimism(x: Result) -> pl.DataFrame:
     pairs = zip(inner["id"], _settings(inner, names), strict=True)
     winners = inner.filter(pl.Series([choices.get(id) == setting for id, setting in pairs]))
     winners = winners.filter(pl.col(".metric").is_in([m.name for m in x.about.measures]))
-    by_fold = winners[["mean", *(key for key in keys if key in winners.columns)]]
-    best = by_fold.rename({"mean": ".estimate"}).group_by(by_fold.columns[1:], maintain_order=True)
+    measures = winners[[key for key in keys if key in winners.columns]]
+    first, best = over_splits(
+        measures.hstack([winners["mean"].alias(".estimate")]), measures.columns
+    )
 
     (commonest, count), *_ = Counter(choices.values()).most_common()
     chosen = ", ".join(f"{n}={v}" for n, v in zip(names, commonest, strict=True) if v is not None)
     nested = _summary(x, keys).with_columns(chosen=pl.lit(chosen), agreement=count / len(choices))
     scores = {
         "baseline": _baseline(x, keys),
-        "best inner": best.agg(**statistics()),
+        "best inner": measures[first].hstack(best),
         "nested": nested,
     }
     frame = stacked(

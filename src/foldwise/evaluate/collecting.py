@@ -15,7 +15,7 @@ from foldwise.evaluate.assemble import beside
 from foldwise.evaluate.averaging import averaged
 from foldwise.evaluate.rescoring import pooled_scores, rescored
 from foldwise.evaluate.result import Result
-from foldwise.evaluate.summary import held_out_scores, statistics, summarise
+from foldwise.evaluate.summary import held_out_scores, over_splits, summarise
 from foldwise.workflows.finalizing import CLASH_SUFFIX
 from foldwise.workflows.fitted import FittedWorkflow
 
@@ -175,11 +175,9 @@ def _inner_summary(frame: pl.DataFrame) -> pl.DataFrame:
     names = frame.columns
     measure = names[names.index(".metric") : names.index(".estimate")]
     keys = [*(name for name in ("id", ".outer_config", ".config") if name in names), *measure]
-    groups = frame.with_row_index(".first").group_by(keys, maintain_order=True)
-    summary = groups.agg(pl.col(".first").first(), **statistics())
+    first, own = over_splits(frame, keys)
     per_split = ("inner_id", ".estimate", ".fallback")
-    described = frame[summary[".first"]][[name for name in frame.columns if name not in per_split]]
-    own = summary.select("mean", "n", "std_err").get_columns()
+    described = frame[first][[name for name in frame.columns if name not in per_split]]
     return pl.DataFrame([*beside(own, described)[len(own) :], *own])
 
 

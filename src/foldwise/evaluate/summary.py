@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from foldwise.core.errors import ArgumentError, DataError, SpecError, listed, suggest, warn
@@ -25,47 +27,58 @@ def held_out_scores(result: Result) -> pl.DataFrame:
     return frame
 
 
-def statistics() -> dict[str, pl.Expr]:
-    estimate = pl.col(".estimate")
-    count = estimate.count()
-    return {
-        "mean": estimate.mean(),
-        "n": count.cast(pl.Int64),
-        "std_err": estimate.std() / count.sqrt(),
-    }
+def over_splits(
+    scores: pl.DataFrame, keys: Sequence[str], spoiled: Sequence[int] = ()
+) -> tuple[pl.Series, list[pl.Series]]:
+    """The first row of each group of equal `keys`, and the `mean`, `n` and `std_err` of its scores.
+
+    A group with a `spoiled` row has only its `n`. On a few rows `group_by` would take longer to
+    wake its threads than this takes to finish.
+    """
+    firsts: dict[tuple[Any, ...], int] = {}
+    rows = enumerate(zip(*(scores.get_column(key).to_list() for key in keys), strict=True))
+    first, group = np.unique([firsts.setdefault(key, i) for i, key in rows], return_inverse=True)
+    estimates = scores.get_column(".estimate").to_numpy()
+    known = ~np.isnan(estimates)
+    estimates, own = estimates[known], group[known]
+    n = np.bincount(own, minlength=len(first))
+    with np.errstate(all="ignore"):
+        mean = np.bincount(own, estimates, len(n)) / n
+        # A second pass removes the rounding, so that equal scores have no spread at all.
+        mean += np.where(np.isfinite(mean), np.bincount(own, estimates - mean[own], len(n)) / n, 0)
+        mean[group[list(spoiled)]] = np.nan
+        spread = np.sqrt(np.bincount(own, (estimates - mean[own]) ** 2, len(n)) / (n - 1) / n)
+    found = {"mean": mean, "n": n, "std_err": spread}
+    return positions(first), [pl.Series(k, v, nan_to_null=True) for k, v in found.items()]
 
 
 def summarise(result: Result, scores: pl.DataFrame) -> pl.DataFrame:
     """A row for each candidate and metric. A candidate with a failed fit has no mean."""
     about = result.about
     keys = [".metric", ".estimator", *about.measure_labels]
-    grouped = (
-        scores[[".config", *keys, ".estimate"]]
-        .with_row_index(".first")
-        .group_by(".config", *keys, maintain_order=True)
-        .agg(pl.col(".first").first(), **statistics())
-    )
-    if broken := _broken(result, scores):
-        spoiled = pl.struct(".config", ".metric").is_in(broken)
-        grouped = grouped.with_columns(pl.when(~spoiled).then(pl.col("mean", "std_err")))
-    first = grouped[".first"]
-    own = [grouped.get_column(name) for name in (*keys, "mean", "n", "std_err", ".config")]
-    parameters = beside(own, (scores.get_column(n)[first] for n in about.names))[len(own) :]
-    labels = [scores.get_column(name)[first] for name in about.labels]
-    return pl.DataFrame([*parameters, *own, *labels])
+    first, statistics = over_splits(scores, [".config", *keys], _broken(result, scores))
+
+    def described(names: Sequence[str]) -> list[pl.Series]:
+        return [scores.get_column(name)[first] for name in names]
+
+    own = [*described(keys), *statistics, *described([".config"])]
+    parameters = beside(own, described(about.names))[len(own) :]
+    return pl.DataFrame([*parameters, *own, *described(about.labels)])
 
 
-def _broken(result: Result, scores: pl.DataFrame) -> list[dict[str, str]]:
-    """The candidates and metrics that lack a score because of an error, not by definition."""
+def _broken(result: Result, scores: pl.DataFrame) -> list[int]:
+    """The rows that lack a score because of an error, not by definition."""
     if not scores[".estimate"].has_nulls():
         return []
     failed = set(result.cells.filter("failed").select("id", ".config").iter_rows())
     notes = result.parts()["notes"].filter(type="error")
     raised = set(notes.select("id", ".config", "location").iter_rows())
-    gaps = scores.filter(pl.col(".estimate").is_null()).select("id", ".config", ".metric")
+    gaps = scores.get_column(".estimate").is_null().arg_true()
     return [
-        {".config": config, ".metric": metric}
-        for id, config, metric in gaps.iter_rows()
+        row
+        for row, (id, config, metric) in zip(
+            gaps, scores[gaps, ["id", ".config", ".metric"]].rows(), strict=True
+        )
         if (id, config) in failed or (id, config, f"metric {metric}") in raised
     ]
 
