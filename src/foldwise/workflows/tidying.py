@@ -8,11 +8,12 @@ from foldwise.core.checks import OpenProportion
 from foldwise.core.errors import SpecError
 from foldwise.core.generics import tidy
 from foldwise.core.protocols import Predictor
-from foldwise.core.verbs import Subject, instance_of
+from foldwise.core.verbs import Subject, instance_of, verb
 from foldwise.models.engine import EngineFit
 from foldwise.models.engines.lm import LmFit
+from foldwise.models.engines.summaries import SummarisedFit
 
-__all__: list[str] = []
+__all__ = ["glance"]
 
 Fit = Predictor | EngineFit
 _FIT: Subject[Fit, Fit] = instance_of(Fit, "a fitted workflow")
@@ -46,3 +47,21 @@ def _with_intervals(table: pl.DataFrame, fit: object, level: float) -> pl.DataFr
     reach = table["std.error"] * stdtrit(freedom, (1 + level) / 2)
     ends = {"conf.low": table["estimate"] - reach, "conf.high": table["estimate"] + reach}
     return table.with_columns(**ends)
+
+
+@verb(_FIT)
+def glance(x: Fit) -> pl.DataFrame:
+    """One row on how well an lm or glm fit describes its training rows: deviance, AIC and so on.
+
+    Like the coefficients, it is on the scale that the model saw, after any step on the outcome.
+
+    >>> round(glance(fit(linear_reg(), "mpg ~ wt", datasets.mtcars()))["r.squared"][0], 3)
+    0.753
+    """
+    fit = x.engine_fit()
+    if not isinstance(fit, SummarisedFit):
+        raise SpecError(
+            'glance() needs a fit by the engine "lm" or "glm". To score another model, use '
+            "fit_resamples(), or a metric on what augment() gives."
+        )
+    return pl.DataFrame(dict(fit.glance())).fill_nan(None)

@@ -28,6 +28,7 @@ from foldwise.models.engines.likelihoods import (
 )
 from foldwise.models.engines.moments import by_blocks
 from foldwise.models.engines.own_arguments import unpenalised
+from foldwise.models.engines.summaries import SummarisedFit, Summary, likelihood_summary
 from foldwise.models.linear import logistic_reg, multinom_reg, poisson_reg
 
 _MOST_STEPS = 100
@@ -40,7 +41,7 @@ _DAMPING = 1e-14
 
 
 @frozen(eq=False)
-class GlmFit(EngineFit):
+class GlmFit(SummarisedFit):
     """`coefficients` has a row for each of `classes` if there are any, of which the first is 0."""
 
     names: tuple[str, ...]
@@ -49,6 +50,7 @@ class GlmFit(EngineFit):
     errors: Floats
     response: Response
     classes: tuple[str, ...]
+    summary: Summary
 
     def predict(self, x: Table, request: Request) -> Array:
         return self.response(linear_scores(x, self.coefficients))
@@ -60,6 +62,9 @@ class GlmFit(EngineFit):
             return table
         levels = np.repeat(self.classes[1:], len(self.names) + 1)
         return table.insert_column(0, pl.Series("y.level", levels))
+
+    def glance(self) -> Summary:
+        return dict(self.summary)
 
 
 @frozen(eq=False)
@@ -145,9 +150,9 @@ def _fit(
     coefficients = np.zeros((len(found), len(design.x.columns) + 1))
     coefficients[:, np.append(0, solution.kept + 1)] = found @ back.T
     errors = _standard_errors(newton.hessian(point) * solution.total, back)
-    fit = GlmFit(
-        design.x.names, read_only(coefficients), solution.kept, errors, likelihood.response, classes
-    )
+    summary = likelihood_summary(likelihood, point.loss, solution.total, errors)
+    names, kept, response = design.x.names, solution.kept, likelihood.response
+    fit = GlmFit(names, read_only(coefficients), kept, errors, response, classes, summary)
     return [fit] * len(candidates)
 
 

@@ -16,17 +16,19 @@ from foldwise.models.engines.coefficients import NUMBERS, arrays, linear_scores,
 from foldwise.models.engines.least_squares import LeastSquares, least_squares
 from foldwise.models.engines.moments import by_blocks
 from foldwise.models.engines.own_arguments import unpenalised
+from foldwise.models.engines.summaries import SummarisedFit, Summary, least_squares_summary
 from foldwise.models.linear import linear_reg
 
 
 @frozen(eq=False)
-class LmFit(EngineFit):
+class LmFit(SummarisedFit):
     """`coefficients` start with the intercept, and are 0 for aliased columns."""
 
     names: tuple[str, ...]
     coefficients: Floats
     solution: LeastSquares
     freedom: int
+    log_weights: float
 
     @property
     def variance(self) -> float:
@@ -62,6 +64,9 @@ class LmFit(EngineFit):
         errors = np.sqrt(self.variance * np.append(at_origin, np.vecdot(whitener, whitener)))
         return wald_table(self.names, self.coefficients, self.solution.kept, errors, self.freedom)
 
+    def glance(self) -> Summary:
+        return least_squares_summary(self.solution, self.freedom, self.log_weights)
+
 
 @linear_reg.engine("lm", ["regression"], NUMBERS, check=unpenalised("lm"))
 def fit_lm(design: Design, candidates: Sequence[Settings]) -> list[EngineFit]:
@@ -73,4 +78,5 @@ def fit_lm(design: Design, candidates: Sequence[Settings]) -> list[EngineFit]:
     # As in R, the degrees of freedom count rows and not weights.
     counted = x.height if weights is None else int(np.count_nonzero(weights))
     freedom = counted - len(solution.kept) - 1
-    return [LmFit(x.names, read_only(coefficients), solution, freedom)] * len(candidates)
+    logs = 0.0 if weights is None else float(np.log(weights[weights > 0]).sum())
+    return [LmFit(x.names, read_only(coefficients), solution, freedom, logs)] * len(candidates)
