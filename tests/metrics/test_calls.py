@@ -126,7 +126,7 @@ def test_odd_column_names_are_literal():
 
 @pytest.mark.parametrize("gap", [None, np.nan])
 def test_missing_predictions_are_an_error_unless_removed(gap):
-    for truth, name in [([1, 2, 3], "guess"), ([None, 2, 3], ".pred"), ([None, 2, 3], "other")]:
+    for truth, name in [([1, 2, 3], "guess"), ([None, 2, 3], ".pred"), ([None, 2, 3], "estimate")]:
         data = pl.DataFrame({"y": truth, name: [2.0, 3.0, gap]})
         with pytest.raises(DataError, match=r"1 row with no prediction.*na_rm=True"):
             mae(data, "y", name)
@@ -135,8 +135,9 @@ def test_missing_predictions_are_an_error_unless_removed(gap):
         mae_vec([None, 2, 3], [2.0, 3.0, gap])
 
 
-def test_rows_with_no_truth_are_left_out_unless_refused():
-    assert mae_vec([None, 2, 3], [None, 3, 4]) == 1
+def test_two_measurements_that_both_have_gaps_are_compared_in_pairs():
+    with pytest.warns(FoldwiseWarning, match="2 rows with no prediction"):
+        assert values(rmse(datasets.pima(), "triceps", "mass")) == pytest.approx([8.8046074968])
     with pytest.raises(DataError, match="no truth"):
         rmse(datasets.pima(), "triceps", "mass", na_rm=False)
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from attrs import evolve, frozen
 
-from foldwise.core.errors import ArgumentError, DataError, counted, listed
+from foldwise.core.errors import ArgumentError, DataError, counted, listed, warn
 from foldwise.core.frames import as_frame, check_columns, check_new_names, column_of, positions
 from foldwise.core.picking import ColumnNames, Source, columns_named
 from foldwise.core.scoring import Truth
@@ -158,13 +158,21 @@ def _complete(
         "case weight": unweighed & ~unknown,
         f"prediction in {listed(names)}": unpredicted & ~unknown,
     }
+    # Two columns of a table that both have gaps are measurements, compared on complete pairs.
+    paired = na_rm is None and unknown.any() and not any(map(_is_prediction, names))
     for what, rows in refused.items():
         if rows.any():
-            raise DataError(
-                f"{where} got {counted(int(rows.sum()), 'row')} with no {what}. Fill them in, or "
-                "pass na_rm=True to leave them out."
+            problem = f"{where} got {counted(int(rows.sum()), 'row')} with no {what}"
+            if not (paired and what.startswith("prediction")):
+                raise DataError(f"{problem}. Fill them in, or pass na_rm=True to leave them out.")
+            warn(
+                f"{problem}, and left them out like those with no truth. Pass na_rm=True to agree."
             )
     return np.asarray(complete)
+
+
+def _is_prediction(name: str) -> bool:
+    return not name or any(word in name.lower() for word in ("pred", "estimate"))
 
 
 def _is_blank(column: pl.Series) -> bool:
