@@ -223,3 +223,20 @@ def test_a_formula_can_leave_columns_out(wrap):
         for f in ("mpg ~ . - hp", "mpg ~ wt")
     ]
     assert results[0] == results[1]
+
+
+def test_a_fallback_is_scored_on_the_scale_that_members_and_outer_steps_set():
+    def broken(x, y, k=1):
+        raise RuntimeError
+
+    model = custom_model(broken, lambda model, x: x, mode="regression", k=1)
+    logged, folds = (
+        recipe("mpg ~ wt") >> step_log("mpg", undo=False),
+        vfold_cv(datasets.mtcars(), 4),
+    )
+    tuner = auto_tune(workflow() >> add_model(model >> set_args(k=tune([1, 2]))), grid=2)
+    wanted = fit_resamples(logged >> null_model(), folds, metrics=rmse)[".estimate"]
+    for failing in (bag(logged >> model, times=2), logged >> tuner):
+        with pytest.warns(FoldwiseWarning, match="fallback"):
+            result = fit_resamples(failing, folds, metrics=rmse, fallback=null_model())
+        assert result[".estimate"].to_list() == pytest.approx(wanted.to_list())

@@ -10,7 +10,6 @@ from foldwise.compare.collecting import concerning
 from foldwise.compare.result_set import ResultSet
 from foldwise.compare.sets import WorkflowSet, named_items, set_of
 from foldwise.compare.together import Run, check_some_opened, run_all
-from foldwise.compose.choices import new_scale
 from foldwise.core.errors import ArgumentError, FoldwiseError, SpecError, listed, suggest
 from foldwise.core.frames import check_columns
 from foldwise.core.modes import Task
@@ -19,13 +18,13 @@ from foldwise.core.rows import OUTCOME
 from foldwise.core.space import check_closed
 from foldwise.core.verbs import Subject, verb
 from foldwise.evaluate.control import Control, ControlOptions
+from foldwise.evaluate.fallback import stand_ins
 from foldwise.evaluate.resampling import Splits
-from foldwise.evaluate.score import stand_ins
 from foldwise.models.null import null_model
 from foldwise.recipes.recipe import Recipe, recipe
 from foldwise.splits.split import Resamples, Split, as_resamples
 from foldwise.workflows.building import as_workflow
-from foldwise.workflows.workflow import Workflow, workflows_in
+from foldwise.workflows.workflow import Workflow
 
 __all__ = ["benchmark"]
 
@@ -152,11 +151,7 @@ def baseline_for(workflow: Workflow, task: Task) -> Workflow | None:
     """The null model with this workflow's outcome, scale, event and weights, if it has the mode."""
     if task.mode.name not in null_model().modes():
         return None
-    scaling = workflow
-    # In a bag or a stack, the step that sets the scale may be a member's.
-    while new_scale(scaling.model):
-        scaling = workflows_in(scaling.model)[0]
-    null = stand_ins(as_workflow(null_model(mode=task.mode.name)), scaling)[-1]
+    null = stand_ins(as_workflow(null_model(mode=task.mode.name)), workflow)[-1]
     if null.recipe.awaits_outcome:
         null = as_workflow(null, _predicting(task.outcomes))
     return evolve(null, event=workflow.event, weights=workflow.weights)

@@ -38,7 +38,7 @@ def as_features(name: str, predictions: Floats, task: Task) -> list[tuple[str, F
 def once_for(rows: Rows, key: Hashable, compute: Callable[[], T], slot: Hashable) -> T:
     """Compute once for all the candidates that reach these rows with the same `key`."""
     known = (None if a is None else a.tobytes() for a in (rows.weights, rows.groups, rows.time))
-    facts = rows.seed, rows.stream, rows.known_task, tuple(rows.roles.items()), rows.needs, *known
+    facts = rows.seed_for(), rows.known_task, tuple(rows.roles.items()), rows.needs, *known
     return rows.table.cached((key, facts), compute, slot)
 
 

@@ -64,8 +64,8 @@ class _Encoded:
         narrow = np.int8 if len(self.levels) < 128 else np.int32
         wanted = np.arange(self.first, len(self.levels), dtype=narrow)
         block = (wanted[:, None] == codes.astype(narrow, copy=False)).view(np.int8)
-        ordinary = self.seen.take(codes)
-        if ordinary.all():
+        all_known = self.seen[:-2].all() and codes.min(initial=0) >= 0
+        if all_known or (ordinary := self.seen.take(codes)).all():
             return block, []
         missing = codes == MISSING
         unseen = ~ordinary & ~missing

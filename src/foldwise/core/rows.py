@@ -10,7 +10,7 @@ from attrs import field, frozen
 from foldwise.core.errors import SpecError
 from foldwise.core.frames import column_of, positions
 from foldwise.core.modes import Task
-from foldwise.core.seeds import derive_seed
+from foldwise.core.seeds import Stream, derive_seed
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats, Ints, changed
 
@@ -58,7 +58,7 @@ class Rows:
     time: Array | None = None
     validation: "Rows | None" = None
     seed: int = 0
-    stream: int = 0
+    stream: Stream = field(factory=Stream)
     needs: Needs | None = None
     # For a synthetic row, the origin of the second row that it was made from; else its own.
     partner: Ints | None = None
@@ -94,7 +94,7 @@ class Rows:
         return column_of(self.source, name, where)[positions(self.origin)]
 
     def seed_for(self, *purpose: str | int) -> int:
-        return derive_seed(self.seed, self.stream, *purpose)
+        return derive_seed(self.seed, self.stream.number, *purpose)
 
     def but(self, **changes: Any) -> "Rows":
         return changed(self, **changes)
@@ -110,7 +110,7 @@ class Rows:
 
     def for_training(self, index: Ints) -> "Rows":
         """The analysis rows of a split, with random streams of their own."""
-        return self.take(index).but(stream=derive_seed(0, index))
+        return self.take(index).but(stream=Stream(index))
 
     def for_predicting(self, index: Ints) -> "Rows":
         """The assessment rows of a split, with the outcome blanked so that nothing can read it."""

@@ -1,13 +1,16 @@
 """The plan: candidates as a prefix tree, so that each shared stage runs once a split. Pure."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from attrs import frozen
 
-from foldwise.core.protocols import Model, Stage
+from foldwise.core.protocols import Model, Predictor, Stage
 from foldwise.core.rows import Rows
 from foldwise.recipes.prepped import Lessons
 from foldwise.workflows.workflow import Workflow
+
+S = TypeVar("S")
 
 
 @frozen(eq=False)
@@ -45,6 +48,27 @@ _Path = tuple[tuple[Stage, ...], int, Workflow]
 
 def candidates_of(fits: Iterable[Fit]) -> list[tuple[int, Workflow]]:
     return [candidate for fit in fits for candidate in fit.candidates]
+
+
+def descend(
+    plan: Plan, start: S, advance: Callable[[Branch, S], S | None]
+) -> Iterator[tuple[Family, S]]:
+    """Each family, with what `advance` made of the stages before it. None gives a branch up."""
+    # A stack, not recursion, so that a stage's table is freed once its last branch has left it.
+    pending = [(branch, start) for branch in reversed(plan)]
+    del start
+    while pending:
+        branch, before = pending.pop()
+        if (state := advance(branch, before)) is not None:
+            del before
+            for family in branch.families:
+                yield family, state
+            pending.extend((child, state) for child in reversed(branch.branches))
+
+
+def fits_of(family: Family, rows: Rows) -> Iterator[Predictor]:
+    """A fit for each of the family's models, in order. Nothing is fitted until one is asked for."""
+    yield from family[0].model.fit_family([fit.model for fit in family], rows)
 
 
 @frozen(eq=False)

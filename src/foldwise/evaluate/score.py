@@ -14,8 +14,19 @@ from foldwise.core.protocols import Predictor
 from foldwise.core.rows import Rows
 from foldwise.core.values import Array
 from foldwise.evaluate.cells import Candidates, Cell, Emit, Job, Note, Watch
+from foldwise.evaluate.fallback import stand_ins
 from foldwise.evaluate.listening import listening
-from foldwise.evaluate.plan import Branch, Family, Fit, Lead, Plan, candidates_of, make_plan
+from foldwise.evaluate.plan import (
+    Branch,
+    Family,
+    Fit,
+    Lead,
+    Plan,
+    candidates_of,
+    descend,
+    fits_of,
+    make_plan,
+)
 from foldwise.evaluate.scoreboard import Scoreboard
 from foldwise.metrics.kinds import has_gaps
 from foldwise.recipes.prepped import Lessons
@@ -57,18 +68,6 @@ def stand_in(job: Job, failed: Cell, workflow: Workflow, watch: Watch = _unwatch
     return evolve(failed, notes=(*failed.notes, *notes))
 
 
-def stand_ins(fallback: Workflow, failed: Workflow) -> list[Workflow]:
-    """A bare model follows the candidate's own steps or, if they are what fails, no steps."""
-    if not fallback.recipe.awaits_outcome:
-        return [fallback]
-    while failed.model.searches() and isinstance(failed.model.members()[0], Workflow):
-        failed = as_workflow(failed.model.members()[0])
-    recipe = failed.recipe
-    moves_scale = any(getattr(step, "args", {}).get("undo") is False for step in recipe.steps)
-    recipes = [recipe] if moves_scale else [recipe, evolve(recipe, steps=())]
-    return [evolve(fallback, recipe=r.followed_by(fallback.recipe)) for r in recipes]
-
-
 @frozen(eq=False)
 class _State:
     """How far a branch has come: what it learned, and both sides of the split after that."""
@@ -98,22 +97,16 @@ class _Walk:
             return
         job = self.job
         lead = job.rows.table.cached(plan, lambda: Lead.of(plan, job.rows), slot="lead")
-        state = _State(
-            lead.lessons, job.training(self.split, lead.rows), lead.blinded.take(self.held_out), ()
-        )
-        self.fit_families(lead.families, state)
-        # A stack, not recursion, so that a stage's table is freed once its last branch has left it.
-        pending = [(branch, state) for branch in reversed(lead.branches)]
-        while pending:
-            branch, state = pending.pop()
-            self.begin(branch.stage.label, branch.candidates)
-            try:
-                state = self.advance(branch, state)
-            except Exception as error:
-                self.fail(branch.candidates(), state.notes, error)
-                continue
-            self.fit_families(branch.families, state)
-            pending.extend((child, state) for child in reversed(branch.branches))
+        # No name holds the first state, so that it is freed when the stages are done with it.
+        for family, state in descend(lead.branches, self.start(lead), self.advance):
+            self.fit_family(family, state)
+
+    def start(self, lead: Lead) -> _State:
+        training = self.job.training(self.split, lead.rows)
+        state = _State(lead.lessons, training, lead.blinded.take(self.held_out), ())
+        for family in lead.families:
+            self.fit_family(family, state)
+        return state
 
     def skip(self, plan: Plan) -> None:
         """A window that falls in a gap holds out no rows, so every metric is undefined there."""
@@ -122,36 +115,34 @@ class _Walk:
         for number, _ in (candidate for branch in plan for candidate in branch.candidates()):
             self.emit(Cell(self.split, number, scores, notes))
 
-    def fit_families(self, families: Sequence[Family], state: _State) -> None:
-        for family in families:
-            self.fit_family(family, state)
-            if self.prompt:
-                self.board.flush()
-
     def begin(self, location: str, candidates: Callable[[], Candidates]) -> None:
         self.location = location
         self.watch(location, candidates)
 
-    def advance(self, branch: Branch, state: _State) -> _State:
-        lessons, training = state.lessons.learn(branch.stage, state.training)
-        new = lessons.apply_last(state.new, training)
+    def advance(self, branch: Branch, state: _State) -> _State | None:
+        self.begin(branch.stage.label, branch.candidates)
+        try:
+            lessons, training = state.lessons.learn(branch.stage, state.training)
+            new = lessons.apply_last(state.new, training)
+        except Exception as error:
+            self.fail(branch.candidates(), state.notes, error)
+            return None
         return _State(lessons, training, new, state.notes + self.warnings())
 
     def fit_family(self, family: Family, state: _State) -> None:
-        fits = None
+        fits = fits_of(family, state.training)
         for done, fit in enumerate(family):
             self.begin(f"model {fit.model.label}", functools.partial(candidates_of, family[done:]))
             try:
-                if fits is None:
-                    models = [member.model for member in family]
-                    fits = iter(fit.model.fit_family(models, state.training))
                 model = next(fits)
             except Exception as error:
                 self.fit_apart(family[done:], state, error)
-                return
+                break
             notes = state.notes + self.warnings()
             for candidate in fit.candidates:
                 self.finish(candidate, model, state, notes)
+        if self.prompt:
+            self.board.flush()
 
     def fit_apart(self, fits: Sequence[Fit], state: _State, error: Exception) -> None:
         """A shared fit failed. Find out whose fault it was, so that the others still finish."""

@@ -19,6 +19,7 @@ from foldwise.evaluate.partial import keeping_partial
 from foldwise.evaluate.result import Result, Source
 from foldwise.evaluate.verdict import pass_verdict
 from foldwise.metrics.sets import MetricSet, as_metric_set, metrics_for
+from foldwise.models.setters import with_engines_for
 from foldwise.splits.split import Resamples, as_resamples
 from foldwise.workflows.door import check_answers_unseen, open_rows, warn_if_roles_are_crossed
 from foldwise.workflows.workflow import Workflow
@@ -39,7 +40,8 @@ class Study:
         metrics: MetricSet | None,
         control: Control,
     ) -> None:
-        self.workflow, self.control = with_unique_names(workflow), control
+        mode = rows.task.mode.name
+        self.workflow, self.control = with_unique_names(with_engines_for(workflow, mode)), control
         self.parameters = parameters_of(self.workflow)
         if taken := [p.name for p in self.parameters if p.name in ("id", "inner_id")]:
             raise SpecError(f'Results have a column `{taken[0]}`. Rename it with tune(id="...").')
@@ -48,9 +50,8 @@ class Study:
         keeps = not self.parameters if control.save_pred is None else control.save_pred
         scorers = metrics.scorers(rows.task, weighted=weights is not None)
         check_answers_unseen(workflow, rows, scorers)
-        self.job = Job(
-            rows, resamples, metrics, scorers, weights, keeps, control.extract, control.fallback
-        )
+        fallback = control.fallback and with_engines_for(control.fallback, mode)
+        self.job = Job(rows, resamples, metrics, scorers, weights, keeps, control.extract, fallback)
         self.candidates: list[Args] = []
         self.labels: list[Args] = []
         self.cells: dict[tuple[int, int], Cell] = {}

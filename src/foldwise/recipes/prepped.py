@@ -13,7 +13,7 @@ from foldwise.core.generics import tidy
 from foldwise.core.modes import MODES, Task
 from foldwise.core.protocols import Learned, Rescaling, Stage
 from foldwise.core.rows import OUTCOME, Rows
-from foldwise.core.seeds import derive_seed
+from foldwise.core.seeds import Stream
 from foldwise.core.space import check_closed
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Frozen
@@ -125,7 +125,7 @@ def analysis_of(split: Split, rows: Rows) -> Rows:
     """The analysis rows, with no copy made when that is all of them."""
     index = split.analysis_rows
     if len(index) == rows.height and (index[1:] > index[:-1]).all():
-        return evolve(rows, stream=derive_seed(0, index))
+        return evolve(rows, stream=Stream(index))
     return rows.for_training(index)
 
 

@@ -51,7 +51,7 @@ def _is_same_job(source: Source, study: Study) -> bool:
         not new.keeps_predictions
         and new.extract is None
         and (old.metrics, old.fallback) == (new.metrics, new.fallback)
-        and (old.rows.seed, old.rows.stream) == (new.rows.seed, new.rows.stream)
+        and old.rows.seed_for() == new.rows.seed_for()
         and source.control.version == study.control.version
         and old.resamples.splits == new.resamples.splits
     )

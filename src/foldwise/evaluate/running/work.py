@@ -13,9 +13,10 @@ from toolz import groupby
 
 from foldwise.evaluate.cells import Cell, Emit, Job, Watch
 from foldwise.evaluate.control import ENCLOSING, Control
+from foldwise.evaluate.fallback import stand_ins
 from foldwise.evaluate.listening import HOOK
 from foldwise.evaluate.plan import Plan, candidates_of, make_plan
-from foldwise.evaluate.score import score_split, stand_in, stand_ins
+from foldwise.evaluate.score import score_split, stand_in
 from foldwise.workflows.building import as_workflow
 from foldwise.workflows.workflow import Workflow
 
