@@ -127,7 +127,7 @@ def test_rows_beyond_the_memory_budget_give_the_same_answer(spec, mode, monkeypa
     np.testing.assert_allclose(alone, shared, atol=1e-4)
 
 
-def test_a_searched_machine_is_the_lone_one():
+def test_a_searched_machine_is_the_lone_one_though_calibrated_after_other_widths():
     rows = rows_of(simulated("classification"))
     grid = [{"cost": cost, "rbf_sigma": sigma} for cost in (0.3, 9) for sigma in (0.05, 0.5)]
 

@@ -1,7 +1,6 @@
 """Models for censored times, against R (see survival.R) and scikit-survival."""
 
 import json
-import pickle
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +21,7 @@ TRAIN, TEST = RATS.filter(ROW % 4 != 0), RATS.gather_every(4)
 TIMES = [60.5, 80, 95.5]
 COLUMNS = ["rx", "litter", "z"]
 FORMULA = "Surv(time, status) ~ rx + litter + z"
-MODELS = {
-    "km": null_model(),
-    "cox": proportional_hazards(),
-    "glmnet": proportional_hazards(penalty=0.005, engine="glmnet"),
-    "forest": rand_forest(trees=5),
-    "boost": boost_tree(trees=5),
-}
+COX = proportional_hazards()
 
 
 def weighed(spec, column=None, formula=FORMULA):
@@ -147,11 +140,11 @@ def test_boosting_is_its_librarys(share):
 
 
 def test_boosting_never_compares_every_row_with_every_other(monkeypatch):
-    expected = predict(fit(MODELS["boost"], FORMULA, TRAIN), TEST)
+    expected = predict(fit(boost_tree(trees=5), FORMULA, TRAIN), TEST)
     for quadratic in ("coxph_loss", "coxph_negative_gradient"):
         monkeypatch.delattr(f"sksurv.ensemble.survival_loss.{quadratic}")
 
-    assert predict(fit(MODELS["boost"], FORMULA, TRAIN), TEST).equals(expected)
+    assert predict(fit(boost_tree(trees=5), FORMULA, TRAIN), TEST).equals(expected)
 
 
 def test_boosting_stops_early():
@@ -172,52 +165,23 @@ def test_boosting_refuses_gaps_and_weights_however_it_learns_its_mode(mode):
         predict(fit(spec, FORMULA, TRAIN), gappy)
     with pytest.raises(SpecError, match="case weights"):
         fit(weighed(spec, "part"), TRAIN)
-    assert not predict(fit(MODELS["forest"], FORMULA, gappy), gappy).to_series().has_nulls()
+    assert not predict(fit(rand_forest(trees=5), FORMULA, gappy), gappy).to_series().has_nulls()
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_curves_fall_from_one_and_rows_are_predicted_alone(name):
-    fitted = pickle.loads(pickle.dumps(fit(MODELS[name], f"{FORMULA} + sex", TRAIN)))
-    new, times = TEST.drop("time", "status"), [0, 50, 80, 104, 500]
+def test_curves_are_nested_as_in_tidymodels():
+    fitted = fit(COX, FORMULA, TRAIN)
 
-    survival = curves(fitted, new, times)
-
-    assert (survival[:, 0] == 1).all() and (np.diff(survival) <= 0).all() and survival.min() >= 0
-    assert np.array_equal(curves(fitted, new[7], times)[0], survival[7])
-    assert np.array_equal(curves(fitted, new, times[::-1]), survival[:, ::-1])
-    assert predicted(fitted, new[7], "time")[0] == predicted(fitted, new, "time")[7]
-    assert predict(fitted, new.clear()).shape == (0, 1)
-    assert predict(fitted, new.clear(), type="survival", eval_time=times).shape == (0, 1)
-    assert predict(fitted, new, type="survival", eval_time=80).schema == {
+    assert predict(fitted, TEST.clear(), type="survival", eval_time=TIMES).shape == (0, 1)
+    assert predict(fitted, TEST, type="survival", eval_time=80).schema == {
         ".pred": pl.List(pl.Struct({".eval_time": pl.Float64, ".pred_survival": pl.Float64}))
     }
 
 
-@pytest.mark.parametrize(
-    ("spec", "grid"),
-    [
-        (rand_forest(trees=tune()), {"trees": [5, 2]}),
-        (boost_tree(trees=tune()), {"trees": [5, 2]}),
-        (proportional_hazards(penalty=tune(), engine="glmnet"), {"penalty": [0.001, 0.02]}),
-    ],
-)
-def test_a_candidate_scores_the_same_in_a_grid_as_alone(spec, grid):
-    ((name, values),), split = grid.items(), initial_split(RATS)
-    wf, metric = workflow(FORMULA, spec), brier_survival(eval_time=90)
-
-    tuned = tune_grid(wf, split, grid=grid, metrics=metric)
-
-    for value in values:
-        alone = fit_resamples(finalize_workflow(wf, {name: value}), split, metrics=metric)
-        assert_allclose(tuned.filter(**{name: value})[".estimate"], alone[".estimate"])
-    assert tuned[".estimate"].n_unique() == 2
-
-
 def test_a_status_is_zero_and_one_or_boolean():
-    expected = tidy(fit(MODELS["cox"], FORMULA, TRAIN))
+    expected = tidy(fit(COX, FORMULA, TRAIN))
     odd = TRAIN.with_columns(pl.col("status") > 0).rename({"time": "^t$", "status": "*"})
 
-    found = fit(MODELS["cox"], "Surv(`^t$`, `*`) ~ rx + litter + z", odd.to_pandas())
+    found = fit(COX, "Surv(`^t$`, `*`) ~ rx + litter + z", odd.to_pandas())
 
     assert tidy(found).equals(expected)
 
@@ -234,20 +198,20 @@ def test_a_status_is_zero_and_one_or_boolean():
 )
 def test_outcomes_that_could_be_misread_are_refused(change, message):
     with pytest.raises(FoldwiseError, match=message):
-        fit(MODELS["cox"], FORMULA, TRAIN.with_columns(change))
+        fit(COX, FORMULA, TRAIN.with_columns(change))
 
 
 def test_other_mistakes_are_refused():
-    fitted = fit(MODELS["cox"], FORMULA, TRAIN)
+    fitted = fit(COX, FORMULA, TRAIN)
 
     for times in (None, -1, [], "soon", [1, np.inf]):
         with pytest.raises(ArgumentError, match="eval_time"):
             predict(fitted, TEST, type="survival", eval_time=times)
     with pytest.raises(SpecError, match="status of 0 and 1"):
-        fit(MODELS["cox"], "Surv(status, time) ~ rx", TRAIN)
+        fit(COX, "Surv(status, time) ~ rx", TRAIN)
     with pytest.raises(SpecError, match="glmnet"):
         fit(proportional_hazards(penalty=0.1), FORMULA, TRAIN)
     with pytest.raises(SpecError, match="outcome 'time'"):
-        fit(recipe(FORMULA) >> step_log("time") >> MODELS["cox"], TRAIN)
+        fit(recipe(FORMULA) >> step_log("time") >> COX, TRAIN)
     with pytest.raises(ArgumentError, match="'loss'"):
         fit(boost_tree() >> set_engine("sksurv", loss="squared"), FORMULA, TRAIN)

@@ -1,11 +1,11 @@
 """Kernels on standardised rows, computed by BLAS."""
 
 import numpy as np
-from attrs import frozen
+from attrs import define, field, frozen
 
 from foldwise.core.seeds import generator
 from foldwise.core.threads import thread_limit
-from foldwise.core.values import Floats
+from foldwise.core.values import Floats, Ints
 from foldwise.models.engines.moments import spreads
 
 _PAIRS_SAMPLED = 5000
@@ -51,11 +51,11 @@ class Kernel:
             right = np.column_stack([right, np.ones(len(right)), np.vecdot(right, right)])
         return product(left, right.T)
 
-    def of_base(self, base: Floats, *, overwrite: bool = False) -> Floats:
+    def of_base(self, base: Floats, out: Floats | None) -> Floats:
         if self.kernel == "linear":
             return base
         factor = -self.gamma if self.kernel == "rbf" else self.gamma
-        values: Floats = np.multiply(base, factor, out=base if overwrite else None)
+        values: Floats = np.multiply(base, factor, out=out)
         if self.kernel == "rbf":
             return np.exp(values, out=values)
         values += self.coef0
@@ -63,7 +63,39 @@ class Kernel:
         return values
 
     def between(self, left: Floats, right: Floats) -> Floats:
-        return self.of_base(self.base(left, right), overwrite=True)
+        base = self.base(left, right)
+        return self.of_base(base, out=base)
+
+
+@define(eq=False)
+class KernelMatrix:
+    """The kernel between all `points`, for one kernel of a kind at a time.
+
+    While the kernel is `varied`, the distances or products behind it are kept, and each matrix
+    overwrites the last: fresh memory of this size takes as long to get as to fill.
+    """
+
+    points: Floats
+    varied: bool = False
+    _base: Floats | None = field(default=None, init=False)
+    _values: Floats | None = field(default=None, init=False)
+    _kernel: Kernel | None = field(default=None, init=False)
+
+    def of(self, kernel: Kernel) -> Floats:
+        """Valid until another kernel is asked for."""
+        if self._values is None or kernel != self._kernel:
+            base = kernel.base(self.points, self.points) if self._base is None else self._base
+            self._base, self._kernel = base if self.varied else None, None
+            self._values = kernel.of_base(base, out=self._values if self.varied else base)
+            self._kernel = kernel
+        return self._values
+
+    def among(self, kernel: Kernel, index: Ints) -> Floats:
+        """Between some of the points. Row by row is twice as fast as numpy's double index."""
+        whole, part = self.of(kernel), np.empty((len(index), len(index)))
+        for row, place in zip(index, part, strict=True):
+            whole[row].take(index, out=place, mode="clip")
+        return part
 
 
 def usual_sigma(points: Floats, seed: int) -> float:

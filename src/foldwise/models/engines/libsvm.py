@@ -13,6 +13,8 @@ from foldwise.models.engines.platt import class_pairs
 
 # 400 MB a matrix. With more rows, libsvm computes the entries that it needs as it goes.
 MOST_ROWS_SHARED = 7000
+# It then keeps as many megabytes of them as two matrices would have taken.
+CACHE_WITHOUT_A_MATRIX = 800
 _CELLS_AT_ONCE = 2**18
 
 

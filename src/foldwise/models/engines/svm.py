@@ -18,7 +18,7 @@ from foldwise.core.values import Array, Floats, Ints
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
 from foldwise.models.engines import libsvm, platt
 from foldwise.models.engines.common import SUPERVISED
-from foldwise.models.engines.kernels import Kernel, Scaling, usual_sigma
+from foldwise.models.engines.kernels import Kernel, KernelMatrix, Scaling, usual_sigma
 from foldwise.models.engines.libsvm import Machines, Problem
 from foldwise.models.engines.scikit import Estimators
 from foldwise.models.svm import svm_linear, svm_poly, svm_rbf
@@ -39,13 +39,17 @@ _WITHOUT_OFFSET = evolve(_SOLVERS, withheld=(*_WITHHELD, "coef0"))
 _NEEDS = Needs("dummies", missing=False, infinite=False)
 
 
+def _matrix_within_budget(points: Floats, varied: bool = False) -> KernelMatrix | None:
+    return KernelMatrix(points, varied) if len(points) <= libsvm.MOST_ROWS_SHARED else None
+
+
 class _Borrowed:
     """A kernel matrix for as long as the search keeps it. A fit neither holds nor pickles it."""
 
-    def __init__(self, matrix: Floats | None = None) -> None:
+    def __init__(self, matrix: KernelMatrix | None = None) -> None:
         self._reference = None if matrix is None else weakref.ref(matrix)
 
-    def get(self) -> Floats | None:
+    def get(self) -> KernelMatrix | None:
         return self._reference() if self._reference else None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -79,18 +83,18 @@ class _Uncalibrated:
 
     def _out_of_fold(self, machines: Machines, n_classes: int) -> Floats:
         """Decisions as `Machines` gives them; NaN where a row's fold did not train that pair."""
-        problem, kernel, matrix = self.problem, machines.kernel, self.borrowed.get()
-        if matrix is None and len(problem.y) <= libsvm.MOST_ROWS_SHARED:
-            matrix = kernel.between(problem.points, problem.points)
+        problem, kernel = self.problem, machines.kernel
+        matrix = self.borrowed.get() or _matrix_within_budget(problem.points)
         decisions = np.full((len(problem.y), *machines.intercepts.shape), np.nan)
         for split in internal_splits(self.rows, Folds(5, "calibration")):
             inside, held = split.analysis_rows, split.assessment_rows
             trained = np.isin(platt.class_pairs(n_classes), problem.y[inside]).all(axis=0)
             if trained.any():
-                part = None if matrix is None else matrix[np.ix_(inside, inside)]
+                part = matrix.among(kernel, inside) if matrix else None
                 fitted = Machines.fit(self.unfitted, kernel, problem.take(inside), part)
                 cells = np.ix_(held, np.arange(len(self.unfitted)), np.flatnonzero(trained))
                 decisions[cells] = fitted.decisions(problem.points[held])
+                del part  # Before the next is made.
         return decisions
 
 
@@ -167,18 +171,13 @@ def _kernel(kind: str, settings: Settings, points: Floats, seed: int) -> Kernel:
     return Kernel(kind)
 
 
-def _kernel_matrix(design: Design, kernel: Kernel, points: Floats, varied: bool) -> Floats | None:
-    """While the kernel is `varied`, the distances or products behind it are kept too."""
-    if len(points) > libsvm.MOST_ROWS_SHARED:
-        return None
-
-    def compute() -> Floats:
-        if not varied:
-            return kernel.between(points, points)
-        base = design.cached(kernel.kernel, lambda: kernel.base(points, points), slot="svm base")
-        return kernel.of_base(base)
-
-    return design.cached(kernel, compute, slot="svm kernel")
+def _solver(design: Design, settings: Settings, *, shared: bool) -> Any:
+    params = {"C": settings["cost"]}
+    if not design.classes:
+        params["epsilon"] = settings["margin"]
+    if not shared:
+        params["cache_size"] = libsvm.CACHE_WITHOUT_A_MATRIX
+    return _SOLVERS.build(design, settings, **params)
 
 
 def _fit_machines(kind: str, whole: Design, candidates: Sequence[Settings]) -> Iterator[EngineFit]:
@@ -192,14 +191,12 @@ def _fit_machines(kind: str, whole: Design, candidates: Sequence[Settings]) -> I
     problem = Problem(points, y, design.weights)
     kernel = _kernel(kind, candidates[0], points, design.seed)
     varied = not candidates[0].tuned.isdisjoint(("rbf_sigma", "degree", "scale_factor"))
-    matrix = _kernel_matrix(design, kernel, points, varied)
-    unfitted = [
-        _SOLVERS.build(
-            design, s, C=s["cost"], **({} if design.classes else {"epsilon": s["margin"]})
-        )
-        for s in candidates
-    ]
-    family = _Family(Machines.fit(unfitted, kernel, problem, matrix), scaling)
+    matrix = design.cached(
+        (kind, varied), lambda: _matrix_within_budget(points, varied), slot="svm kernel"
+    )
+    unfitted = [_solver(design, settings, shared=matrix is not None) for settings in candidates]
+    machines = Machines.fit(unfitted, kernel, problem, matrix.of(kernel) if matrix else None)
+    family = _Family(machines, scaling)
     if design.classes:
         outcome = design.rows.table.select(design.rows.task.outcomes)
         rows = evolve(design.rows, table=outcome, source=pl.DataFrame(), validation=None)
