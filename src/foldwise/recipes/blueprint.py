@@ -1,6 +1,7 @@
 """New data, matched by name to the training columns."""
 
 import itertools
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from attrs import evolve, frozen
 
 from foldwise.core.encoding import as_nominal
-from foldwise.core.errors import DataError
+from foldwise.core.errors import DataError, warn
 from foldwise.core.frames import check_columns
 from foldwise.core.nominal import MISSING, UNSEEN, Nominal
 from foldwise.core.protocols import Learned
@@ -23,10 +24,14 @@ _PLAIN_NUMBERS, _PLAIN_TEXT = {int, float, bool, type(None)}, {str, type(None)}
 
 @frozen(eq=False)
 class Blueprint(Learned):
-    """The training columns without their rows, which new data is matched to."""
+    """The training columns without their rows, which new data is matched to.
+
+    `empty` predictors had no training values, so their type is only a file reader's guess.
+    """
 
     template: Table
     roles: Mapping[str, str]
+    empty: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, rows: Rows) -> "Blueprint":
@@ -38,12 +43,17 @@ class Blueprint(Learned):
             and not column.declared
             and rows.roles[name] != OUTCOME
         }
-        return cls(rows.table.take(np.empty(0, np.int64)).replace(ids), rows.roles)
+        empty = frozenset(name for name in rows.predictors if _is_empty(rows.table, name))
+        return cls(rows.table.take(np.empty(0, np.int64)).replace(ids), rows.roles, empty)
 
     @classmethod
     def like(cls, table: Table) -> "Blueprint":
         """For the columns that a step made of the training rows, with polars or a user's code."""
         return cls(table.take(np.empty(0, np.int64)), {})
+
+    @property
+    def outcomes(self) -> list[str]:
+        return [name for name, role in self.roles.items() if role == OUTCOME]
 
     def conformed(self, made: Table) -> Table:
         """What the same step made of new rows, with the training columns, types and levels."""
@@ -120,26 +130,35 @@ class Blueprint(Learned):
         if isinstance(expected, Nominal) and (known := self._read_levels(given, name)):
             return known
         column, _ = read_column(given)
-        if isinstance(expected, pl.Series):
-            if (
-                isinstance(column, pl.Series)
-                and given.dtype.is_temporal() == expected.dtype.is_temporal()
-            ):
-                return _same_clock(column, expected, name)
-        elif isinstance(expected, Nominal):
-            if isinstance(column, Nominal):
-                return column
-            if isinstance(column, np.ndarray) and (codes := _as_levels(given, expected)):
-                return codes
-        elif isinstance(column, np.ndarray):
-            floats = name not in self.template.dtypes
-            return column.astype(np.float64, copy=False) if floats else column
+        if (matched := self._as_in_training(column, given, name)) is not None:
+            return matched
         if self.roles.get(name, OUTCOME) != OUTCOME:
             return column
+        if name in self.empty:
+            warn(
+                f"{name!r} had no values in training, so nothing was learned of it, and its "
+                f"{given.dtype} values count as missing."
+            )
+            return _all_missing(expected, given.len())
+        kind = expected.dtype if isinstance(expected, pl.Series) else self.template.kind(name)
         raise DataError(
-            f"{where} needs {name!r} to be {self.template.kind(name)}, as it was in "
+            f"{where} needs {name!r} to be {kind}, as it was in "
             f"training, but it is {given.dtype}, such as {given.drop_nulls()[0]!r}. Cast it."
         )
+
+    def _as_in_training(self, column: Column, given: pl.Series, name: str) -> Column | None:
+        """The column that was read from `given`, unless it is of another kind than in training."""
+        expected = self.template[name]
+        if isinstance(expected, pl.Series):
+            alike = isinstance(column, pl.Series) and _family(column) == _family(expected)
+            return _same_clock(given, expected, name) if alike else None
+        if isinstance(expected, Nominal):
+            if isinstance(column, np.ndarray):
+                return _as_levels(given, expected)
+            return column if isinstance(column, Nominal) else None
+        if not isinstance(column, np.ndarray):
+            return None
+        return column if name in self.template.dtypes else column.astype(np.float64, copy=False)
 
     def apply(self, table: Table) -> Table:
         columns: dict[str, Column] = {}
@@ -153,6 +172,16 @@ class Blueprint(Learned):
             elif name not in self.roles:
                 check_columns(table.columns, [name], "Predicting")
         return Table(columns, table.height, self.template.dtypes)
+
+
+def _is_empty(table: Table, name: str) -> bool:
+    """The first row nearly always settles it, and this is asked for each column of each split."""
+    column = table[name]
+    if isinstance(column, pl.Series):
+        return column.null_count() == table.height
+    if isinstance(column, Nominal):
+        return all(code == MISSING for code in column.codes)
+    return all(map(math.isnan, column))
 
 
 def _is_all_nan(given: pl.Series, expected: Column) -> bool:
@@ -172,6 +201,12 @@ def _all_missing(expected: Column, height: int) -> Column:
     return expected.clear(height) if isinstance(expected, pl.Series) else np.full(height, np.nan)
 
 
+def _family(column: pl.Series) -> object:
+    """Dates and moments stand in for each other, but not for durations or times of day."""
+    kind = column.dtype.base_type()
+    return pl.Date if kind is pl.Datetime else kind.is_temporal() and kind
+
+
 def _same_clock(column: pl.Series, expected: pl.Series, name: str) -> pl.Series:
     """A moment must give the same hour and day in whichever time zone it arrives."""
     zone, given = (getattr(c.dtype, "time_zone", None) for c in (expected, column))
@@ -180,6 +215,7 @@ def _same_clock(column: pl.Series, expected: pl.Series, name: str) -> pl.Series:
             f"{name!r} is {column.dtype}, but was {expected.dtype} in training. Give it a "
             "time zone, or take it away, with pl.col(...).dt.replace_time_zone()."
         )
-    if isinstance(column.dtype, pl.Date) and isinstance(expected.dtype, pl.Datetime):
+    # pandas holds dates as moments, which count in seconds where a date counts in days.
+    if pl.Date in (column.dtype, expected.dtype):
         return column.cast(expected.dtype)
     return column.dt.convert_time_zone(zone) if zone else column

@@ -8,6 +8,7 @@ from foldwise.core.table import Table
 from foldwise.core.values import Floats, read_only
 
 _CELLS_AT_ONCE = 2**16
+_SMALLEST_SQUARE = 1e-280
 
 
 def blocks(count: int, cells_each: int) -> Iterator[slice]:
@@ -47,9 +48,27 @@ def moments(x: Floats) -> tuple[Floats, Floats]:
     x -= anchor
     if gaps is not None:
         x[gaps] = 0
-    mean = x.sum(axis=0) / np.maximum(count, 1)
-    x -= mean
+    shift = x.sum(axis=0) / np.maximum(count, 1)
+    x -= shift
     if gaps is not None:
         x[gaps] = 0
-    variance = np.einsum("ij,ij->j", x, x) / np.maximum(count - 1, 1)
-    return read_only(anchor + mean), read_only(np.sqrt(variance))
+    sd = _lengths(x) / np.sqrt(np.maximum(count - 1, 1))
+    return read_only(anchor + shift), read_only(sd)
+
+
+def _lengths(x: Floats) -> Floats:
+    """Each column's Euclidean length, also where its squares are beyond what a float can hold."""
+    squares = np.einsum("ij,ij->j", x, x)
+    lengths = np.sqrt(squares)
+    for j in np.flatnonzero((squares == np.inf) | (squares < _SMALLEST_SQUARE)):
+        lengths[j] = np.hypot.reduce(x[:, j], initial=0) if x[:, j].any() else 0
+    return np.asarray(lengths)
+
+
+def mean(x: Floats) -> float:
+    """The mean, which for equal values is exactly theirs.
+
+    An imputed value that was off by rounding would make a constant column vary, and scaling would
+    then blow that up.
+    """
+    return float(x[0] if x[0] == x[-1] and (x == x[0]).all() else x.mean())

@@ -123,3 +123,19 @@ class Removed(Learned):
 
     def tidy(self) -> pl.DataFrame:
         return terms_frame(self.terms)
+
+
+@frozen(eq=False)
+class Renamed(Learned):
+    new_names: Mapping[str, str]
+
+    def of(self, name: str) -> str:
+        return self.new_names.get(name, name)
+
+    def apply(self, table: Table) -> Table:
+        columns = {self.of(name): column for name, column in table.columns.items()}
+        dtypes = {self.of(name): dtype for name, dtype in table.dtypes.items() if name in table}
+        return Table(columns, table.height, dtypes)
+
+    def tidy(self) -> pl.DataFrame:
+        return terms_frame(self.new_names.values(), value=list(self.new_names))

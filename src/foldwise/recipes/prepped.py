@@ -1,6 +1,6 @@
 """Prepped recipes: `prep`, `bake`, `invert` and `tidy`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -20,12 +20,13 @@ from foldwise.core.values import Array, Frozen
 from foldwise.core.verbs import verb
 from foldwise.recipes.blueprint import Blueprint
 from foldwise.recipes.intake import Roles, warn_of_outcome_copies
-from foldwise.recipes.learned import located
+from foldwise.recipes.learned import Renamed, located
 from foldwise.recipes.recipe import Recipe, steps_frame
+from foldwise.recipes.selectors import Term, as_selector
 from foldwise.recipes.step import Step
 from foldwise.splits.split import Split
 
-__all__ = ["PreppedRecipe", "bake", "invert", "prep"]
+__all__ = ["PreppedRecipe", "bake", "invert", "juice", "prep"]
 
 
 @frozen(eq=False)
@@ -64,6 +65,14 @@ class Lessons:
         for stage, learned in self.pairs:
             table = _applied(stage, learned, table)
         return table
+
+    def roles(self) -> Mapping[str, str]:
+        """The roles of the columns that are not predictors, under the names that they end with."""
+        roles = self.blueprint.roles
+        for _, learned in self.pairs:
+            if isinstance(learned, Renamed):
+                roles = {learned.of(name): role for name, role in roles.items()}
+        return roles
 
     def rescalings(self) -> list[Rescaling]:
         return [found for _, learned in self.pairs if (found := learned.rescaling())]
@@ -142,13 +151,20 @@ def _evident_task(table: Table, roles: dict[str, str]) -> Task | None:
 
 
 @verb(Recipe)
-def prep(recipe: Recipe, training: FrameLike | Split, *, seed: int = 0) -> PreppedRecipe:
+def prep(
+    recipe: Recipe, training: FrameLike | Split | None = None, *, seed: int = 0
+) -> PreppedRecipe:
     """Learn every step from the training rows, or from a split's analysis rows.
 
     >>> prepped = recipe("mpg ~ wt") >> step_center("wt") >> prep(datasets.mtcars())
     >>> round(tidy(prepped, number=1)["value"][0], 3)
     3.217
     """
+    if training is None:
+        raise ArgumentError(
+            "prep() needs the training rows, as in prep(rec, train). A recipe keeps only the "
+            "names and types of its `data`."
+        )
     check_closed(recipe, "prep()")
     split = as_split(training, "prep()")
     frame = split.data
@@ -163,29 +179,51 @@ def prep(recipe: Recipe, training: FrameLike | Split, *, seed: int = 0) -> Prepp
 
 
 @verb(PreppedRecipe)
-def bake(prepped: PreppedRecipe, new_data: FrameLike | None) -> pl.DataFrame:
+def bake(prepped: PreppedRecipe, new_data: FrameLike | None, *terms: Term) -> pl.DataFrame:
     """Apply what was learned to new rows, one for one.
 
     `None` gives the training rows as the model sees them, after row steps and cross-fitting.
-    Nominal columns come back as `Enum`, with the training levels first.
+    Nominal columns come back as `Enum`, with the training levels first. Names or selectors after
+    the data choose among the baked columns.
 
     >>> prepped = recipe("mpg ~ wt") >> step_range("wt") >> prep(datasets.mtcars())
     >>> bake(prepped, pl.DataFrame({"wt": [1.513, 5.424]}))["wt"].to_list()
     [0.0, 1.0]
+    >>> bake(prepped, datasets.mtcars(), all_outcomes()).columns
+    ['mpg']
     """
-    if new_data is None:
-        if prepped.training is None:
-            raise SpecError(
-                "bake(..., None) needs the training rows, which a fitted workflow does not keep. "
-                "Pass the data, or prep() the recipe yourself."
-            )
-        return prepped.training.to_frame(enums=True)
-    blueprint = prepped.lessons.blueprint
-    table = blueprint.read(as_frame(new_data, "bake()"), "bake()", outcomes=True)
-    absent = [
-        name for name, role in blueprint.roles.items() if role == OUTCOME and name not in table
-    ]
-    return prepped.lessons.apply(table).drop(absent).to_frame(enums=True)
+    table = _training_rows(prepped) if new_data is None else _baked(prepped.lessons, new_data)
+    if terms:
+        rows = Rows.of(pl.DataFrame(height=table.height), table, roles=prepped.lessons.roles())
+        with located("bake()"):
+            table = table.select(as_selector(terms).pick(rows))
+    return table.to_frame(enums=True)
+
+
+def _training_rows(prepped: PreppedRecipe) -> Table:
+    if prepped.training is None:
+        raise SpecError(
+            "bake(..., None) and juice() need the training rows, which a fitted workflow does not "
+            "keep. Pass the data to bake(), or prep() the recipe yourself."
+        )
+    return prepped.training
+
+
+def _baked(lessons: Lessons, new_data: FrameLike) -> Table:
+    table = lessons.blueprint.read(as_frame(new_data, "bake()"), "bake()", outcomes=True)
+    absent = [name for name in lessons.blueprint.outcomes if name not in table]
+    return lessons.apply(table).drop(absent)
+
+
+@verb(PreppedRecipe)
+def juice(prepped: PreppedRecipe, term: Term | None = None, *terms: Term) -> pl.DataFrame:
+    """The training rows as the model sees them: the same as `bake(prepped, None, ...)`.
+
+    >>> (recipe("mpg ~ wt") >> prep(datasets.mtcars()) >> juice(all_predictors())).columns
+    ['wt']
+    """
+    # A parameter of its own has its type checked, so an unprepped recipe is not taken for a term.
+    return bake(prepped, None) if term is None else bake(prepped, None, term, *terms)
 
 
 @verb(PreppedRecipe)
@@ -206,7 +244,7 @@ def invert(prepped: PreppedRecipe, predictions: FrameLike | Sequence[float] | Ar
     if not is_frame(predictions):
         return undo(np.array(predictions, dtype=np.float64))
     frame = as_frame(predictions)
-    outcomes = [name for name, role in prepped.lessons.blueprint.roles.items() if role == OUTCOME]
+    outcomes = prepped.lessons.blueprint.outcomes
     names = [n for n in (".pred", ".pred_lower", ".pred_upper", *outcomes) if n in frame.columns]
     if not names:
         raise ArgumentError(f"invert() needs a `.pred` column, but got only {frame.columns}.")

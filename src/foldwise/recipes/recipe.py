@@ -7,19 +7,20 @@ import polars as pl
 from attrs import evolve, field, frozen
 
 from foldwise.core.display import call_text
-from foldwise.core.errors import ArgumentError, DataError, SpecError
+from foldwise.core.errors import ArgumentError, SpecError
 from foldwise.core.frames import FrameLike, as_frame, check_columns
 from foldwise.core.generics import tidy
 from foldwise.core.protocols import Stage
-from foldwise.core.rows import OUTCOME, PREDICTOR, UNSELECTED, Rows
+from foldwise.core.rows import OUTCOME, PREDICTOR, UNSELECTED, WEIGHTS, Rows
 from foldwise.core.table import Table
 from foldwise.core.tuning import Binder, Spec
 from foldwise.core.verbs import verb
 from foldwise.recipes.formula import Formula
 from foldwise.recipes.interactions import Interactions
-from foldwise.recipes.selectors import Selector, Term, as_selector
+from foldwise.recipes.learned import located
+from foldwise.recipes.selectors import Holding, Selector, Term, as_selector
 
-__all__ = ["Recipe", "recipe", "remove_role", "update_role"]
+__all__ = ["Recipe", "add_role", "recipe", "remove_role", "update_role"]
 
 
 class StepLike(Protocol):
@@ -126,10 +127,8 @@ def _chosen(selector: Selector, frame: pl.DataFrame, roles: dict[str, str]) -> l
     empty = frame.clear()
     others = {name: roles.get(name, "unused") for name in frame.columns}
     others = {name: role for name, role in others.items() if role != PREDICTOR}
-    try:
+    with located("Setting roles"):
         return selector.pick(Rows.of(empty, Table.from_frame(empty), roles=others))
-    except DataError as error:
-        raise DataError(f"update_role(): {error}") from None
 
 
 def recipe(
@@ -160,32 +159,53 @@ def recipe(
     return evolve(made, schema=tuple(empty.schema.items()))
 
 
-def _with_role(rec: Recipe, terms: tuple[Term, ...], role: str | None) -> Recipe:
-    changed = evolve(rec, role_changes=(*rec.role_changes, (as_selector(terms), role)))
+def _with_role(rec: Recipe, terms: tuple[Term, ...], role: str | None, old: str | None) -> Recipe:
+    selector = as_selector(terms) if old is None else Holding(as_selector(terms), old)
+    changed = evolve(rec, role_changes=(*rec.role_changes, (selector, role)))
     if changed.schema is not None:
         changed.roles(pl.DataFrame(schema=dict(changed.schema)))
     return changed
 
 
 @verb(Recipe)
-def update_role(recipe: Recipe, *terms: Term, new_role: str = PREDICTOR) -> Recipe:
+def update_role(
+    recipe: Recipe, *terms: Term, new_role: str = PREDICTOR, old_role: str | None = None
+) -> Recipe:
     """Give columns another role. Only predictors reach the model.
 
     Internal splits keep the rows of a "group" together, and rows in "time" order. Any other name,
     such as "id", just carries the column along. Roles hold from the start of the recipe.
+    If `old_role` is given, the columns must have it.
 
     >>> rec = recipe("overall ~ .") >> update_role("player", new_role="id")
     """
-    return _with_role(recipe, terms, new_role)
+    if new_role == WEIGHTS:
+        raise ArgumentError(
+            "update_role() cannot make case weights. Use add_case_weights() on the workflow."
+        )
+    return _with_role(recipe, terms, new_role, old_role)
 
 
 @verb(Recipe)
-def remove_role(recipe: Recipe, *terms: Term) -> Recipe:
+def add_role(recipe: Recipe, *terms: Term, new_role: str = PREDICTOR) -> Recipe:
+    """Refused, because a column has one role. Use `update_role`, which replaces it."""
+    raise SpecError(
+        f"add_role() would give columns a second role, {new_role!r}, but a column has one. "
+        f"update_role(..., new_role={new_role!r}) replaces it, and only predictors reach the "
+        "model. To have both, copy the column in the data first. To name a set of predictors for "
+        "later steps, keep a list or a selector in a variable."
+    )
+
+
+@verb(Recipe)
+def remove_role(recipe: Recipe, *terms: Term, old_role: str | None = None) -> Recipe:
     """Keep columns in the data, for steps to read, but away from the model.
+
+    If `old_role` is given, the columns must have it.
 
     >>> rec = recipe("mpg ~ .") >> remove_role("qsec")
     """
-    return _with_role(recipe, terms, None)
+    return _with_role(recipe, terms, None, old_role)
 
 
 @tidy.register(Recipe)

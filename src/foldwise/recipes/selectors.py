@@ -1,22 +1,25 @@
 """Selectors: columns by role, type or name. Type and pattern selectors match predictors only."""
 
+import itertools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 from attrs import evolve, field, frozen
 
 from foldwise.core.display import brief, call_text
-from foldwise.core.errors import ArgumentError
+from foldwise.core.errors import ArgumentError, SpecError
 from foldwise.core.frames import check_columns
 from foldwise.core.rows import OUTCOME, PREDICTOR, Rows
 from foldwise.core.values import Frozen, value_key
 
 __all__ = [
     "all_date_predictors",
+    "all_factor_predictors",
     "all_logical_predictors",
     "all_nominal",
     "all_nominal_predictors",
@@ -25,13 +28,16 @@ __all__ = [
     "all_of",
     "all_outcomes",
     "all_predictors",
+    "all_string_predictors",
     "any_of",
     "contains",
+    "denom_vars",
     "ends_with",
     "everything",
     "has_missing",
     "has_role",
     "has_type",
+    "imp_vars",
     "matches",
     "starts_with",
     "where",
@@ -76,11 +82,20 @@ class Selector(Frozen, ABC):
 
 
 Term = str | Selector | cs.Selector | Sequence[str | Selector | cs.Selector]
+Texts = str | Sequence[str]
+
+
+def _listed(texts: str | Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def _distinct(names: Iterable[object]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(str, names)))
 
 
 @frozen(repr=False)
 class _Names(Selector):
-    names: tuple[str, ...]
+    names: tuple[str, ...] = field(converter=_distinct)
     strict: bool = True
 
     def pick(self, rows: Rows) -> list[str]:
@@ -171,6 +186,26 @@ class _Combined(Selector):
         return f"({self.left!r} {self.sign} {self.right!r})"
 
 
+@frozen(repr=False)
+class Holding(Selector):
+    """The columns of `inner`, all of which must have a role."""
+
+    inner: Selector
+    role: str
+
+    def pick(self, rows: Rows) -> list[str]:
+        names = self.inner.pick(rows)
+        if wrong := [name for name in names if rows.role(name) != self.role]:
+            raise SpecError(
+                f"`old_role` is {self.role!r}, but {wrong[0]!r} has the role "
+                f"{rows.role(wrong[0])!r}. Correct `old_role`, or leave it out."
+            )
+        return names
+
+    def __repr__(self) -> str:
+        return f"{self.inner!r}, old_role={self.role!r}"
+
+
 def as_selector(term: object) -> Selector:
     """A name, a selector of ours or of polars, or a list of these, as one selector."""
     if isinstance(term, Selector):
@@ -181,6 +216,8 @@ def as_selector(term: object) -> Selector:
         return _Polars(term)
     if isinstance(term, list | tuple):
         return _union(term)
+    if getattr(term, "ndim", None) == 1:  # such as the columns of a pandas frame
+        return _union(np.asarray(term).tolist())
     advice = "Call it: it is a function." if callable(term) else "Write names as strings."
     raise ArgumentError(
         f"Columns are chosen by names or selectors, but got {brief(term)} "
@@ -190,10 +227,13 @@ def as_selector(term: object) -> Selector:
 
 def _union(terms: Sequence[object]) -> Selector:
     """As in R, a negated term takes columns away from those chosen before it."""
-    if all(isinstance(term, str) for term in terms):
-        return _Names(tuple(dict.fromkeys(map(str, terms))))
-    chosen = as_selector(terms[0])
-    for selector in map(as_selector, terms[1:]):
+    parts: list[Selector] = []
+    # A run of names is one selector, so that thousands of them do not nest.
+    for are_names, group in itertools.groupby(terms, lambda term: isinstance(term, str)):
+        run = list(group)
+        parts += [_Names(run)] if are_names else map(as_selector, run)
+    chosen, *rest = parts or [_Names(())]
+    for selector in rest:
         chosen = chosen - selector.inner if isinstance(selector, _Not) else chosen | selector
     return chosen
 
@@ -202,8 +242,8 @@ def _of_kind(rows: Rows, name: str, kind: str) -> bool:
     return rows.table.kind(name) == kind
 
 
-def _matches(rows: Rows, name: str, pattern: str) -> bool:
-    return re.search(pattern, name) is not None
+def _matches(rows: Rows, name: str, patterns: tuple[re.Pattern[str], ...]) -> bool:
+    return any(pattern.search(name) for pattern in patterns)
 
 
 def _passes(rows: Rows, name: str, predicate: Callable[[pl.Series], Any]) -> bool:
@@ -214,8 +254,18 @@ def _has_missing(rows: Rows, name: str, _: None) -> bool:
     return bool(rows.table.missing(name).any())
 
 
-def _pattern(name: str, text: str, pattern: str, ignore_case: bool) -> Selector:
-    return _Test(call_text(name, [text]), _matches, f"(?i){pattern}" if ignore_case else pattern)
+def _is_text(rows: Rows, name: str, _: None) -> bool:
+    return rows.table.kind(name) == "nominal" and not rows.table.nominal(name).declared
+
+
+def _pattern(name: str, match: Texts, form: Callable[[str], str], ignore_case: bool) -> Selector:
+    """`form` makes a regular expression of each text."""
+    texts = _listed(match) if isinstance(match, Iterable) else [match]
+    try:
+        patterns = [re.compile(form(text), re.IGNORECASE if ignore_case else 0) for text in texts]
+    except (TypeError, re.error) as error:
+        raise ArgumentError(f"{name}() cannot look for {brief(match)}: {error}.") from None
+    return _Test(call_text(name, [match]), _matches, tuple(patterns))
 
 
 def all_predictors() -> Selector:
@@ -257,6 +307,16 @@ def all_nominal_predictors() -> Selector:
     return _Test("all_nominal_predictors()", _of_kind, "nominal")
 
 
+def all_factor_predictors() -> Selector:
+    """The same as `all_nominal_predictors()`, since text has levels here without a conversion."""
+    return all_nominal_predictors()
+
+
+def all_string_predictors() -> Selector:
+    """Nominal predictors whose levels were not declared, by an `Enum` or by a step."""
+    return _Test("all_string_predictors()", _is_text)
+
+
 def all_logical_predictors() -> Selector:
     """Boolean predictors."""
     return _Test("all_logical_predictors()", _of_kind, "logical")
@@ -279,32 +339,42 @@ def all_nominal() -> Selector:
 
 def all_of(names: Iterable[str]) -> Selector:
     """These columns, all of which must be there."""
-    return _Names((names,) if isinstance(names, str) else tuple(names))
+    return _Names(_listed(names))
 
 
 def any_of(names: Iterable[str]) -> Selector:
     """Those of these columns that are there."""
-    return _Names((names,) if isinstance(names, str) else tuple(names), strict=False)
+    return _Names(_listed(names), strict=False)
 
 
-def starts_with(match: str, ignore_case: bool = True) -> Selector:
-    """Predictors whose name starts with this text."""
-    return _pattern("starts_with", match, rf"\A{re.escape(match)}", ignore_case)
+def imp_vars(*terms: Term) -> Selector:
+    """R's spelling of a list of columns for `impute_with`."""
+    return as_selector(terms)
 
 
-def ends_with(match: str, ignore_case: bool = True) -> Selector:
-    """Predictors whose name ends with this text."""
-    return _pattern("ends_with", match, rf"{re.escape(match)}\Z", ignore_case)
+def denom_vars(*terms: Term) -> Selector:
+    """R's spelling of a list of columns for the `denom` of `step_ratio`."""
+    return as_selector(terms)
 
 
-def contains(match: str, ignore_case: bool = True) -> Selector:
-    """Predictors whose name holds this text."""
-    return _pattern("contains", match, re.escape(match), ignore_case)
+def starts_with(match: Texts, ignore_case: bool = True) -> Selector:
+    """Predictors whose name starts with this text, or with one of several."""
+    return _pattern("starts_with", match, lambda text: rf"\A{re.escape(text)}", ignore_case)
 
 
-def matches(match: str, ignore_case: bool = True) -> Selector:
-    """Predictors whose name matches a regular expression."""
-    return _pattern("matches", match, match, ignore_case)
+def ends_with(match: Texts, ignore_case: bool = True) -> Selector:
+    """Predictors whose name ends with this text, or with one of several."""
+    return _pattern("ends_with", match, lambda text: rf"{re.escape(text)}\Z", ignore_case)
+
+
+def contains(match: Texts, ignore_case: bool = True) -> Selector:
+    """Predictors whose name holds this text, or one of several."""
+    return _pattern("contains", match, re.escape, ignore_case)
+
+
+def matches(match: Texts, ignore_case: bool = True) -> Selector:
+    """Predictors whose name matches a regular expression, or one of several."""
+    return _pattern("matches", match, str, ignore_case)
 
 
 def where(predicate: Callable[[pl.Series], Any]) -> Selector:

@@ -25,6 +25,12 @@ STEPS: dict[str, "StepVerb"] = {}
 # A step that treats training rows specially (drops, adds or cross-fits them) also returns them.
 Lesson = Learned | tuple[Learned, Rows]
 
+_NEVER_BAKED = "It touches training rows only, so that each new row gets a prediction."
+_ALWAYS_BAKED = (
+    "New rows must be prepared as the training rows were. A step on the outcome needs no `skip`: "
+    "it is undone at prediction, unless undo=False."
+)
+
 
 def with_rows(lesson: Lesson, rows: Rows) -> tuple[Learned, Rows]:
     if isinstance(lesson, Learned):
@@ -40,10 +46,11 @@ class StepVerb(Dispatcher):
         learn: Callable[..., Lesson],
         ranges: Mapping[str, Tune],
         check: Callable[..., None] | None,
+        skip: bool = False,
     ) -> None:
         super().__init__(learn)
         _, *own = inspect.signature(learn).parameters.values()
-        self.learn, self.check = learn, check
+        self.learn, self.check, self.skip = learn, check, skip
         self.tunables = Tunables(self.__name__, {p.name: p for p in own}, ranges)
         self.takes_id = not any(p.name == "id" for p in own)
         if self.takes_id:
@@ -61,7 +68,7 @@ class StepVerb(Dispatcher):
         return recipe.with_steps(self.make(args, kwargs))
 
     def make(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> "Step":
-        bound = bind_checked(self.own, args, kwargs, f"{self.__name__}()")
+        bound = bind_checked(self.own, args, self._without_skip(kwargs), f"{self.__name__}()")
         id = bound.arguments.pop("id", None) if self.takes_id else None
         given: dict[str, Any] = {}
         leading: tuple[Any, ...] = ()
@@ -78,6 +85,17 @@ class StepVerb(Dispatcher):
         if self.check:
             self.check(*leading, *terms, **given)
         return Step(self, (*leading, *terms), self.tunables.without_defaults(given), id)
+
+    def _without_skip(self, kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
+        """R's `skip` is taken where it says what the step does anyway."""
+        if "skip" in self.own.parameters or not isinstance(kwargs.get("skip"), bool):
+            return kwargs
+        if kwargs["skip"] != self.skip:
+            raise ArgumentError(
+                f"{self.__name__}() cannot take skip={kwargs['skip']}. "
+                + (_NEVER_BAKED if self.skip else _ALWAYS_BAKED)
+            )
+        return {name: value for name, value in kwargs.items() if name != "skip"}
 
     def _check_terms(self, terms: tuple[Any, ...]) -> None:
         for parameter in self.own.parameters.values():
@@ -102,15 +120,15 @@ class StepVerb(Dispatcher):
 
 
 def step(
-    *, check: Callable[..., None] | None = None, **ranges: Tune
+    *, check: Callable[..., None] | None = None, skip: bool = False, **ranges: Tune
 ) -> Callable[[Callable[Concatenate[Training, P], Lesson]], Verb[Recipe, P, Recipe]]:
     """Define a step from a function of the training rows that returns what it learned.
 
     `*terms: Term` must not be empty (under another name it may be), and any argument before it is
     positional-only. `ranges` are default ranges for `tune()`. `check` gets the arguments as they
-    were given, to refuse them where they are written.
+    were given, to refuse them where they are written. `skip` says that it leaves new data alone.
     """
-    return lambda learn: cast(Any, StepVerb(learn, ranges, check))
+    return lambda learn: cast(Any, StepVerb(learn, ranges, check, skip))
 
 
 def among(where: str, argument: str, known: Collection[str]) -> Callable[..., None]:

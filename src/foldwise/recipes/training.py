@@ -58,6 +58,8 @@ class Training:
                 self.table.nominal(name).check_not_misread(name, "It")
         found = ", ".join(f"{name!r} ({self.table.kind(name)})" for name in wrong[:8])
         advice = _HOW_TO_GET.get(kinds[0], "Narrow the selector, or convert them first.")
+        if empty := [name for name in wrong if self.table.missing(name).all()]:
+            advice = f"With no values, {listed(empty)} got a guessed type. Cast it, or drop it."
         raise DataError(f"It needs {kinds[0]} columns, but got {found}. {advice}")
 
     def numeric(self, terms: object, *, outcome: bool = False) -> tuple[str, ...]:

@@ -1,16 +1,12 @@
 """Steps that keep, remove and rename columns."""
 
-from collections.abc import Mapping
-
 import polars as pl
 from attrs import evolve, frozen
 
 from foldwise.core.errors import ArgumentError, SpecError
 from foldwise.core.frames import check_new_names
-from foldwise.core.protocols import Learned
 from foldwise.core.rows import Rows
-from foldwise.core.table import Table
-from foldwise.recipes.learned import Removed, terms_frame
+from foldwise.recipes.learned import Removed, Renamed, terms_frame
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
@@ -45,22 +41,6 @@ def step_select(train: Training, *terms: Term) -> Selected:
     """
     kept = dict.fromkeys(train.select(terms, outcome=True))
     return Selected(tuple(name for name in train.rows.predictors if name not in kept), tuple(kept))
-
-
-@frozen(eq=False)
-class Renamed(Learned):
-    new_names: Mapping[str, str]
-
-    def of(self, name: str) -> str:
-        return self.new_names.get(name, name)
-
-    def apply(self, table: Table) -> Table:
-        columns = {self.of(name): column for name, column in table.columns.items()}
-        dtypes = {self.of(name): dtype for name, dtype in table.dtypes.items() if name in table}
-        return Table(columns, table.height, dtypes)
-
-    def tidy(self) -> pl.DataFrame:
-        return terms_frame(self.new_names.values(), value=list(self.new_names))
 
 
 def _check_names(**names: object) -> None:

@@ -15,6 +15,7 @@ from foldwise.core.protocols import Learned
 from foldwise.core.table import Column, Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Array, Floats, Ints
+from foldwise.recipes.columnwise import mean
 from foldwise.recipes.learned import terms_frame
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
@@ -137,7 +138,7 @@ def _trimmed_mean(trim: float, x: Floats) -> float:
     if trim == 0.5:
         return median(x)
     cut = int(len(x) * trim)
-    return float((np.sort(x)[cut:-cut] if cut else x).mean())
+    return mean(np.sort(x)[cut:-cut] if cut else x)
 
 
 def _mode(x: Floats) -> float:

@@ -14,7 +14,7 @@ from foldwise.core.protocols import Learned
 from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Array, Floats, Ints, read_only
-from foldwise.recipes.columnwise import moments, standardize
+from foldwise.recipes.columnwise import mean, moments, standardize
 from foldwise.recipes.learned import terms_frame
 from foldwise.recipes.selectors import Term, all_date_predictors, all_predictors, has_type
 from foldwise.recipes.step import step
@@ -39,14 +39,14 @@ class _Design:
 
     names: tuple[str, ...]
     indicators: Indicators
-    mean: Floats
+    center: Floats
     sd: Floats
 
     def matrix(self, table: Table) -> Floats:
         x = self.indicators.apply(table.select(self.names)).matrix()
         if np.isinf(x).any():
             raise DataError("It cannot impute from infinite values. Use step_clip() first.")
-        return np.nan_to_num(standardize(x, self.mean, self.sd), copy=False)
+        return np.nan_to_num(standardize(x, self.center, self.sd), copy=False)
 
 
 @frozen(eq=False)
@@ -75,11 +75,11 @@ def _regression(x: Floats, y: Floats, rows: Array, used: Array) -> Floats:
     beta = np.zeros(1 + len(used))
     if rows.any():
         x, y = x.T[used].compress(rows, axis=1), y[rows]
-        centre = x.mean(axis=1)
+        centre, level = x.mean(axis=1), mean(y)
         x -= centre[:, None]
         # The columns are standardised, so the cross products keep enough digits.
-        slopes = np.linalg.lstsq(x @ x.T, x @ (y - y.mean()), rcond=1e-12)[0]
-        beta[0], beta[1:][used] = y.mean() - centre @ slopes, slopes
+        slopes = np.linalg.lstsq(x @ x.T, x @ (y - level), rcond=1e-12)[0]
+        beta[0], beta[1:][used] = level - centre @ slopes, slopes
     return read_only(beta)
 
 
@@ -95,7 +95,7 @@ def step_impute_linear(train: Training, *terms: Term, impute_with: Term | None =
     30.0
     """
     names, helpers, table = train.numeric(terms), _helpers(train, impute_with), train.table
-    fill_by(train, names, np.mean)  # for its checks
+    fill_by(train, names, mean)  # for its checks
     nominal = [name for name in helpers if table.kind(name) == "nominal"]
     indicators = Indicators.learn(table, nominal, "It", one_hot=False)
     numbers = indicators.apply(table.select(helpers))
@@ -199,7 +199,8 @@ class Borrowed(Learned):
             column.codes if isinstance(column, Nominal) else self.donors.numbers(name)
         )[nearest]
         if self.donors.kind(name) == "numeric":
-            return np.asarray(values.mean(axis=1))
+            # Rounding must not take the mean of equal values away from them.
+            return np.asarray(values.mean(axis=1).clip(values.min(axis=1), values.max(axis=1)))
         votes = (values[:, :, None] == values[:, None, :]).sum(axis=2)
         modes = values[np.arange(len(values)), votes.argmax(axis=1)]
         return Nominal(modes, column.levels) if isinstance(column, Nominal) else modes
@@ -232,7 +233,7 @@ def step_impute_knn(
     low = np.fmin.reduce(x, axis=0)
     gower = _Gower(numeric, low, np.fmax.reduce(x, axis=0) - low, levels)
     flags = tuple(name for name in names if table.kind(name) == "logical")
-    means = fill_by(train, names, np.mean).values
+    means = fill_by(train, names, mean).values
     fallback = Filled({**means, **{name: float(float(means[name]) > 0.5) for name in flags}})
     donors = table.select(names).take(np.arange(table.height))
     return Borrowed(gower, gower.points(table), donors, neighbors, fallback)

@@ -45,7 +45,7 @@ def _check_conditions(*conditions: object) -> None:
         )
 
 
-@step(check=_check_conditions)
+@step(skip=True, check=_check_conditions)
 def step_filter(train: Training, *conditions: pl.Expr) -> Sampled:
     """Keep the training rows that meet every condition. A missing answer drops the row.
 
@@ -64,7 +64,7 @@ def step_filter(train: Training, *conditions: pl.Expr) -> Sampled:
     return TrainingOnly(tuple(map(str, conditions))), train.rows.take(np.flatnonzero(keep))
 
 
-@step()
+@step(skip=True)
 def step_naomit(train: Training, *terms: Term) -> Sampled:
     """Drop the training rows in which any of these columns is missing.
 
@@ -103,7 +103,7 @@ def _with_copies(train: Training, copies: list[Ints]) -> Rows:
     return train.rows.take(np.concatenate([np.arange(train.rows.height), *copies]))
 
 
-@step(over_ratio=Tune(0.8, 1.2, simpler="low"))
+@step(skip=True, over_ratio=Tune(0.8, 1.2, simpler="low"))
 def step_upsample(
     train: Training, column: Term | None = None, *, over_ratio: Positive = 1
 ) -> Sampled:
@@ -122,7 +122,7 @@ def step_upsample(
     return TrainingOnly((name,)), _with_copies(train, copies)
 
 
-@step(under_ratio=Tune(0.8, 1.2, simpler="high"))
+@step(skip=True, under_ratio=Tune(0.8, 1.2, simpler="high"))
 def step_downsample(
     train: Training, column: Term | None = None, *, under_ratio: Positive = 1
 ) -> Sampled:
@@ -156,7 +156,11 @@ def _pairs(
     return rows[parents], rows[nearest[parents, rng.integers(neighbors, size=count)]]
 
 
-@step(over_ratio=Tune(0.8, 1.2, simpler="low"), neighbors=Tune(1, 10, whole=True, simpler="low"))
+@step(
+    skip=True,
+    over_ratio=Tune(0.8, 1.2, simpler="low"),
+    neighbors=Tune(1, 10, whole=True, simpler="low"),
+)
 def step_smote(
     train: Training,
     column: Term | None = None,

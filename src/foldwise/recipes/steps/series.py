@@ -115,7 +115,8 @@ def step_lag(
     This is the one step whose result depends on the other rows of a batch, which must be in time
     order. It remembers no training rows: the first `lag` rows of any new data have no earlier
     row, and are missing (or `default`, for numbers). To predict them, put the rows before them
-    into the batch. To lag the outcome, add that column to the data before splitting it.
+    into the batch. To lag the outcome, add that column to the data before splitting it. It knows
+    nothing of groups, so lag several series there too, with `pl.col(...).shift().over(...)`.
 
     >>> data = pl.DataFrame({"x": [1, 2, 3]})
     >>> (recipe("~ x") >> step_lag("x") >> prep(data) >> bake(None))["lag_1_x"].to_list()

@@ -1,13 +1,14 @@
 """Steps that replace a numeric column by a basis of curves."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from attrs import frozen
 
-from foldwise.core.checks import Count
+from foldwise.core.checks import Count, checked
 from foldwise.core.display import numbered
 from foldwise.core.errors import DataError, SpecError
 from foldwise.core.table import Table
@@ -16,13 +17,14 @@ from foldwise.core.values import Floats
 from foldwise.recipes.columnwise import blocks
 from foldwise.recipes.learned import Derived, Made, check_room
 from foldwise.recipes.selectors import Term
-from foldwise.recipes.step import step
+from foldwise.recipes.step import among, step
 from foldwise.recipes.training import Training
 
 __all__ = ["step_bs", "step_ns", "step_poly", "step_spline_b", "step_spline_natural"]
 
 # Gives an array of (curves, rows).
 Curves = Callable[[Floats], Floats]
+Knots = tuple[float, ...]
 
 
 @frozen(eq=False)
@@ -87,35 +89,59 @@ class _Splines:
         return np.ascontiguousarray(made.T)
 
 
-def _knots(train: Training, name: str, count: int, degree: int) -> Floats:
-    """`count` inner knots at quantiles, between the training range's ends repeated."""
+def _knots(train: Training, name: str, count: int, degree: int, given: Knots) -> Floats:
+    """`count` inner knots, at quantiles unless given, between the training ends repeated."""
     low, *inner, high = train.quantiles(name, np.linspace(0, 1, count + 2))
     if not low < high:
         raise DataError(f"It needs {name!r} to vary in the training rows. Use step_zv() first.")
-    # As in R, knots that fall on an end move an eighth of the way to the next one.
+    if outside := [knot for knot in given if not low < knot < high]:
+        raise DataError(
+            f"It needs knots inside the training range of {name!r}, {low:g} to {high:g}, but got "
+            f"{outside[0]:g}."
+        )
+    # As in R, quantiles that fall on an end move an eighth of the way to the next one.
     between = [knot for knot in inner if low < knot < high]
     first, last = min(between, default=high), max(between, default=low)
-    moved = np.sort(np.clip(inner, low + (first - low) / 8, high - (high - last) / 8))
-    return np.concatenate([[low] * (degree + 1), moved, [high] * (degree + 1)])
+    moved = given or np.clip(inner, low + (first - low) / 8, high - (high - last) / 8)
+    return np.concatenate([[low] * (degree + 1), np.sort(moved), [high] * (degree + 1)])
 
 
-def _b_splines(train: Training, size: int, degree: int, complete: bool, name: str) -> _Splines:
+def _given_knots(options: Mapping[str, Any] | None) -> Knots:
+    knots = np.ravel((options or {}).get("knots", ())).tolist()
+    return tuple(checked(knot, float, "It", "knots") for knot in knots)
+
+
+def _b_splines(
+    train: Training, size: int, degree: int, complete: bool, name: str, knots: Knots = ()
+) -> _Splines:
     if (count := size - degree - complete) < 0:
         raise SpecError(f"It needs `deg_free` to be at least {degree + complete}, but got {size}.")
-    weights = np.eye(count + degree + 1)[:, 0 if complete else 1 :]
-    return _Splines(_knots(train, name, count, degree), np.ascontiguousarray(weights), degree)
+    weights = np.ascontiguousarray(np.eye(count + degree + 1)[:, 0 if complete else 1 :])
+    return _Splines(_knots(train, name, count, degree, knots), weights, degree)
 
 
-def _natural_splines(train: Training, size: int, complete: bool, name: str) -> _Splines:
+def _natural_splines(
+    train: Training, size: int, complete: bool, name: str, knots: Knots = ()
+) -> _Splines:
     from scipy.interpolate import BSpline
 
-    cubic = _b_splines(train, max(size, 1 + complete) + 2, 3, complete, name)
+    cubic = _b_splines(train, max(size, 1 + complete) + 2, 3, complete, name, knots)
     bends = BSpline(cubic.knots, cubic.weights, 3)(cubic.knots[[0, -1]], nu=2)
     straight = np.linalg.qr(bends.T, mode="complete").Q[:, 2 : 2 + size]
     return _Splines(cubic.knots, cubic.weights @ straight, 3, natural=True)
 
 
-def _polynomials(train: Training, degree: int, name: str) -> Polynomials:
+def _powers(degree: int, x: Floats) -> Floats:
+    made = np.empty((degree, len(x)))
+    made[0] = x
+    for lower, higher in itertools.pairwise(made):
+        np.multiply(lower, x, out=higher)
+    return made
+
+
+def _polynomials(train: Training, degree: int, raw: bool, name: str) -> Curves:
+    if raw:
+        return functools.partial(_powers, degree)
     x = train.finite(name)
     if not train.has_distinct(name, degree + 1):
         raise DataError(
@@ -153,53 +179,69 @@ def _whole(low: int, high: int) -> Tune:
     return Tune(low, high, whole=True, simpler="low")
 
 
-@step(degree=_whole(1, 3))
+@step(check=among("step_poly()", "options", ["raw"]), degree=_whole(1, 3))
 def step_poly(
-    train: Training, *terms: Term, degree: Count = 2, keep_original_cols: bool = False
+    train: Training,
+    *terms: Term,
+    degree: Count = 2,
+    options: Mapping[str, bool] | None = None,
+    keep_original_cols: bool = False,
 ) -> Derived:
     """Replace each column by polynomials that are orthonormal on the training rows.
+
+    `options={"raw": True}` gives the plain powers instead.
 
     >>> (recipe("mpg ~ hp") >> step_poly("hp") >> prep(datasets.mtcars()) >> bake(None)).columns
     ['mpg', 'hp_poly_1', 'hp_poly_2']
     """
-    learn = functools.partial(_polynomials, train, degree)
+    learn = functools.partial(_polynomials, train, degree, bool(options and options.get("raw")))
     suffixes = [f"_poly_{i + 1}" for i in range(degree)]
     return _expansion(train, terms, learn, suffixes, keep_original_cols, degree=degree)
 
 
-@step(deg_free=_whole(1, 15))
+@step(check=among("step_ns()", "options", ["knots"]), deg_free=_whole(1, 15))
 def step_ns(
-    train: Training, *terms: Term, deg_free: Count = 2, keep_original_cols: bool = False
+    train: Training,
+    *terms: Term,
+    deg_free: Count = 2,
+    options: Mapping[str, Any] | None = None,
+    keep_original_cols: bool = False,
 ) -> Derived:
     """Replace each column by natural cubic splines, with knots at training quantiles.
 
-    They are straight lines beyond the training range.
+    They are straight lines beyond the training range. `options={"knots": [...]}` places the inner
+    knots, whose number then takes the place of `deg_free`.
 
     >>> (recipe("mpg ~ hp") >> step_ns("hp") >> prep(datasets.mtcars()) >> bake(None)).columns
     ['mpg', 'hp_ns_1', 'hp_ns_2']
     """
-    learn = functools.partial(_natural_splines, train, deg_free, False)
-    return _expansion(train, terms, learn, numbered("_ns_", deg_free), keep_original_cols)
+    knots = _given_knots(options)
+    size = len(knots) + 1 if knots else deg_free
+    learn = functools.partial(_natural_splines, train, size, False, knots=knots)
+    return _expansion(train, terms, learn, numbered("_ns_", size), keep_original_cols)
 
 
-@step(deg_free=_whole(3, 15), degree=_whole(1, 2))
+@step(check=among("step_bs()", "options", ["knots"]), deg_free=_whole(3, 15), degree=_whole(1, 2))
 def step_bs(
     train: Training,
     *terms: Term,
     deg_free: Count | None = None,
     degree: Count = 3,
+    options: Mapping[str, Any] | None = None,
     keep_original_cols: bool = False,
 ) -> Derived:
     """Replace each column by B-splines, with knots at training quantiles.
 
     There are `deg_free` of them, and at least `degree`. Beyond the training range the outer
-    polynomials go on, and can swing far.
+    polynomials go on, and can swing far. `options={"knots": [...]}` places the inner knots, whose
+    number then takes the place of `deg_free`.
 
     >>> (recipe("mpg ~ hp") >> step_bs("hp") >> prep(datasets.mtcars()) >> bake(None)).columns
     ['mpg', 'hp_bs_1', 'hp_bs_2', 'hp_bs_3']
     """
-    size = max(deg_free or 0, degree)
-    learn = functools.partial(_b_splines, train, size, degree, False)
+    knots = _given_knots(options)
+    size = len(knots) + degree if knots else max(deg_free or 0, degree)
+    learn = functools.partial(_b_splines, train, size, degree, False, knots=knots)
     return _expansion(train, terms, learn, numbered("_bs_", size), keep_original_cols)
 
 
