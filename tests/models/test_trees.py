@@ -243,3 +243,40 @@ def test_very_small_units_give_the_same_trees(spec, grid):
 def test_having_no_predictor_is_a_clear_error(spec):
     with pytest.raises(DataError, match="needs a predictor"):
         fit(recipe("y ~ a") >> step_rm("a") >> spec, simulated("regression"))
+
+
+@pytest.mark.parametrize("spec", [decision_tree(), rand_forest(trees=5), extra_trees(trees=5)])
+def test_an_outcome_far_from_zero_gives_the_same_trees(spec):
+    near = simulated("regression").with_columns((pl.col("y") * 256).round() / 256)
+    near = near.with_columns(pl.col("y") - pl.col("y").min())
+    far = near.with_columns(pl.col("y") + 1e9)
+
+    moved = fit(spec, "y ~ .", far)
+
+    expected = predict(fit(spec, "y ~ .", near), near)[".pred"]
+    np.testing.assert_allclose(predict(moved, far)[".pred"] - 1e9, expected, atol=1e-6)
+    theirs = extract_fit_engine(moved).predict(far.drop("y").to_numpy())
+    np.testing.assert_allclose(theirs - 1e9, expected, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("spec", "column"),
+    [
+        (decision_tree(), "a"),
+        (rand_forest(trees=2), "a"),
+        (boost_tree(trees=2, engine="xgboost"), "a"),
+        (boost_tree(trees=2, engine="xgboost"), "y"),
+        (boost_tree(trees=2, engine="lightgbm"), "y"),
+    ],
+)
+def test_numbers_beyond_single_precision_are_named(spec, column):
+    data = simulated("regression")
+    seconds = data.with_columns(pl.col(column) * 20 + 1.7e9)
+
+    with pytest.warns(FoldwiseWarning, match=f"most values of '{column}' apart"):
+        fit(spec, "y ~ .", seconds)
+    with pytest.raises(DataError, match=f"'{column}' reaches"):
+        fit(spec, "y ~ .", data.with_columns(pl.col(column) * 1e40))
+    centred = fit(recipe("y ~ .") >> step_center(column) >> spec, seconds)
+    assert predict(centred, seconds)[".pred"].n_unique() > 2

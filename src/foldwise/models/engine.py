@@ -70,6 +70,11 @@ class Design:
         return shared_matrix(self.x)
 
     @property
+    def outcome(self) -> Table:
+        """The outcome's columns as they came."""
+        return self.rows.table.select(self.rows.task.outcomes)
+
+    @property
     def weights(self) -> Floats | None:
         return self.rows.weights
 

@@ -21,6 +21,7 @@ from foldwise.models.engines.common import (
     threads_for,
     translated,
 )
+from foldwise.models.engines.precision import check_single_precision
 from foldwise.models.engines.rounds import (
     Booster,
     Run,
@@ -160,4 +161,6 @@ def _check(settings: Settings) -> None:
     "lightgbm", SUPERVISED, TREE_NEEDS, shares=("trees",), check=_check, extra="lightgbm"
 )
 def fit_lightgbm(design: Design, candidates: Sequence[Settings]) -> Iterator[EngineFit]:
+    if not design.classes:
+        check_single_precision(design.outcome)
     return boosted(design, candidates, _train, 100, additive=_is_additive(candidates[0]))

@@ -20,6 +20,7 @@ from foldwise.models.engines.common import (
     threads_for,
     translated,
 )
+from foldwise.models.engines.precision import check_single_precision
 from foldwise.models.engines.rounds import Booster, Run, boosted, check_boosting, stopping_rows
 
 _SAME = {
@@ -146,4 +147,7 @@ def _check(settings: Settings) -> None:
     "xgboost", SUPERVISED, TREE_NEEDS, shares=("trees",), check=_check, extra="xgboost"
 )
 def fit_xgboost(design: Design, candidates: Sequence[Settings]) -> Iterator[EngineFit]:
+    check_single_precision(design.x)
+    if not design.classes:
+        check_single_precision(design.outcome)
     return boosted(design, candidates, _train, 15, additive=_is_additive(candidates[0]))

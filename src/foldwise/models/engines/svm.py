@@ -198,8 +198,7 @@ def _fit_machines(kind: str, whole: Design, candidates: Sequence[Settings]) -> I
     machines = Machines.fit(unfitted, kernel, problem, matrix.of(kernel) if matrix else None)
     family = _Family(machines, scaling)
     if design.classes:
-        outcome = design.rows.table.select(design.rows.task.outcomes)
-        rows = evolve(design.rows, table=outcome, source=pl.DataFrame(), validation=None)
+        rows = evolve(design.rows, table=design.outcome, source=pl.DataFrame(), validation=None)
         family.calibration = _Uncalibrated(problem, rows, unfitted, _Borrowed(matrix))
     return (SvmFit(family, i, len(design.classes), centre, spread) for i in range(len(unfitted)))
 
