@@ -322,3 +322,8 @@ def test_the_results_of_a_set_give_up_their_parts():
 def test_a_set_takes_case_weights():
     workflows = workflow_set({"wt": "mpg ~ wt"}, {"lm": linear_reg()}, case_weights="carb")
     assert workflows["wt_lm"] == workflow("mpg ~ wt", linear_reg()) >> add_case_weights("carb")
+
+
+def test_clusters_are_collected_without_averaging():
+    workflows = as_workflow_set(k=workflow("~ wt + hp", k_means(num_clusters=2)))
+    assert collect_predictions(workflow_map(workflows, resamples=FOLDS)).height == 32

@@ -162,6 +162,25 @@ def test_a_model_that_remembers_other_fits_beats_chance():
     assert findings["check"].to_list() == ["beats chance when shuffled"]
 
 
+@pytest.mark.parametrize(
+    ("wf", "grid"),
+    [
+        (recipe("mpg ~ .") >> step_select_top(n=tune()) >> linear_reg(), {"n": [1, 2, 5]}),
+        (
+            workflow("mpg ~ wt + hp", nearest_neighbor(neighbors=tune()))
+            >> auto_select(inside=vfold_cv(v=2)),
+            {"neighbors": [1, 2]},
+        ),
+    ],
+)
+def test_the_best_inner_score_is_of_every_splits_winner(wf, grid):
+    folds = vfold_cv(datasets.mtcars(), v=4)
+    nested = nested_cv(wf, folds, inside=vfold_cv(v=3), grid=grid, metrics=rmse, workers=1)
+    best = collect_inner(nested, summarize=True).group_by("id").agg(pl.col("mean").min())["mean"]
+    found = optimism(nested).filter(score="best inner").select("mean", "n").row(0)
+    assert found == pytest.approx((best.mean(), 4))
+
+
 def test_optimism_by_hand():
     data = pl.DataFrame(NOISE[:60], ["a", "b", "y"], orient="row")
     folds, wf = vfold_cv(data, v=5), workflow("y ~ .", nearest_neighbor(neighbors=tune()))

@@ -79,3 +79,10 @@ def test_a_workflow_that_tunes_itself_needs_nothing_more_to_nest():
     assert nested_cv(tuner, FOLDS, **options) == nested_cv(KNN, FOLDS, grid=2, **options)
     with pytest.raises(ArgumentError, match="has its own"):
         nested_cv(tuner, FOLDS, search=random_search())
+
+
+def test_a_summary_serves_as_a_grid_though_a_parameter_is_named_n():
+    wf = recipe("mpg ~ .") >> step_select_top(n=tune()) >> linear_reg()
+    best = show_best(tune_grid(wf, FOLDS, grid={"n": [1, 2]}))
+    for again in (tune_grid(wf, FOLDS, grid=best), tune_bayes(wf, FOLDS, initial=best, iter=0)):
+        assert again["n"].unique().sort().to_list() == [1, 2]

@@ -113,10 +113,13 @@ def _scored(results: ResultSet) -> list[Entry]:
 
 @collect_predictions.register(ResultSet)
 def _predictions(
-    x: ResultSet, *, summarize: bool = True, select_best: bool = False, metric: Any = None
+    x: ResultSet, *, summarize: bool | None = None, select_best: bool = False, metric: Any = None
 ) -> pl.DataFrame:
+    """As in R, a set averages by default, but for a mode whose predictions have no average."""
+
     def collect(result: Result) -> pl.DataFrame:
-        frame, where = collect_predictions(result, summarize), "collect_predictions()"
+        averages = result.about.task.mode.pools if summarize is None else summarize
+        frame, where = collect_predictions(result, averages), "collect_predictions()"
         if not select_best:
             return frame
         best = best_config(result, find_measure(result, metric, where), where)

@@ -143,6 +143,8 @@ def plan(
         )
     elif study.workflow.searches():
         heading += ". Each fit runs a search of its own, which is not counted"
+    elif study.workflow_of(0).model.members():
+        heading += f". A whole {study.workflow_of(0).label} counts as one fit"
     work = pl.DataFrame(
         [(name, planned[name], plain[name]) for name in sorted(planned, key=FIT.__eq__)],
         ["work", "planned", "plain"],

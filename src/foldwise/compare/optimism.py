@@ -20,6 +20,7 @@ from foldwise.evaluate.summary import held_out_scores, over_splits, summarise
 __all__ = ["optimism"]
 
 _WHERE = "optimism()"
+_CANDIDATE = ["id", ".config"]
 
 
 @verb(Result)
@@ -42,25 +43,18 @@ def optimism(x: Result) -> pl.DataFrame:
             "workflow from auto_tune()."
         )
     keys = [".metric", *x.about.measure_labels]
-    inner = collect_inner(x, summarize=True)
-    names = [name for name in settings_of(x) if name in inner.columns]
-    outer = held_out_scores(x).filter(pl.col("id").is_in(inner["id"].to_list()))
+    tried = collect_inner(x).unique(_CANDIDATE, keep="first", maintain_order=True)
+    outer = held_out_scores(x).filter(pl.col("id").is_in(tried["id"].unique().to_list()))
     folds = outer.unique("id", keep="first", maintain_order=True)
-    choices = dict(zip(folds["id"], _settings(folds, names), strict=True))
-    pairs = zip(inner["id"], _settings(inner, names), strict=True)
-    winners = inner.filter(pl.Series([choices.get(id) == setting for id, setting in pairs]))
-    winners = winners.filter(pl.col(".metric").is_in([m.name for m in x.about.measures]))
-    measures = winners[[key for key in keys if key in winners.columns]]
-    first, best = over_splits(
-        measures.hstack([winners["mean"].alias(".estimate")]), measures.columns
-    )
-
-    (commonest, count), *_ = Counter(choices.values()).most_common()
-    chosen = ", ".join(f"{n}={v}" for n, v in zip(names, commonest, strict=True) if v is not None)
-    nested = _summary(x, keys).with_columns(chosen=pl.lit(chosen), agreement=count / len(choices))
+    names = [name for name in tried.columns if name in settings_of(x)]
+    # With early stopping alone, no parameter is searched and the round is the choice.
+    shown = names or settings_of(x)
+    (commonest, count), *_ = Counter(_settings(folds, shown)).most_common()
+    chosen = ", ".join(f"{n}={v}" for n, v in zip(shown, commonest, strict=True) if v is not None)
+    nested = _summary(x, keys).with_columns(chosen=pl.lit(chosen), agreement=count / folds.height)
     scores = {
         "baseline": _baseline(x, keys),
-        "best inner": measures[first].hstack(best),
+        "best inner": _inner_scores(x, _winners(tried, folds, names), keys),
         "nested": nested,
     }
     frame = stacked(
@@ -73,6 +67,31 @@ def optimism(x: Result) -> pl.DataFrame:
     order = pl.col(".metric").cast(pl.Enum(nested[".metric"].unique(maintain_order=True)))
     columns = [*keys, "score", "mean", "n", "std_err", "report", "chosen", "agreement"]
     return frame.sort(order, *keys[1:], maintain_order=True)[columns]
+
+
+def _winners(tried: pl.DataFrame, folds: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """The inner candidates whose values the outer splits chose.
+
+    Parameters come first among `names`, and suffice to tell candidates apart. The rest were chosen
+    by a search further in, and differ from one fit to the next.
+    """
+    leading = (["id", *names[:count]] for count in range(len(names) + 1))
+    keys = next(
+        (k for k in leading if len(set(_settings(tried, k))) == tried.height), ["id", *names]
+    )
+    chosen = set(_settings(folds, keys))
+    return tried.filter(pl.Series([setting in chosen for setting in _settings(tried, keys)]))
+
+
+def _inner_scores(result: Result, candidates: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The inner means of one candidate for each outer split, summarised over those splits."""
+    means = collect_inner(result, summarize=True)
+    means = means.join(candidates, _CANDIDATE, "semi", maintain_order="left")
+    means = means.filter(pl.col(".metric").is_in([m.name for m in result.about.measures]))
+    measures = means[[key for key in keys if key in means.columns]]
+    scores = measures.hstack([means["mean"].alias(".estimate")])
+    first, summary = over_splits(scores, measures.columns)
+    return measures[first].hstack(summary)
 
 
 def _settings(frame: pl.DataFrame, names: list[str]) -> list[tuple[str | None, ...]]:

@@ -210,14 +210,15 @@ def _extracting(extract: Any, part: Callable[[Workflow], Any]) -> None:
     """Let an `extract_*` verb take a set, or its results, and the `id` of a workflow."""
     where = f"{extract.__name__}()"
 
-    @extract.register(WorkflowSet)
     def of_set(x: WorkflowSet, id: str) -> Any:
         x.check_has(id, where)
         return part(x[id])
 
-    @extract.register(ResultSet)
     def of_results(x: ResultSet, id: str, *, task: str | None = None) -> Any:
         return part(x.result_of(id, task, where).sourced(where).workflow)
+
+    extract.register(WorkflowSet)(of_set)
+    extract.register(ResultSet)(of_results)
 
 
 _extracting(extract_workflow, lambda workflow: workflow)

@@ -74,10 +74,8 @@ def shapley(
 
 def _both(fitted: FittedWorkflow, new: pl.DataFrame, background: pl.DataFrame) -> Probe:
     """One table, of the rows to explain and then the background, so that they can be mixed."""
-    for frame in (new, background):
-        Probe.of(fitted, frame, _WHERE)
-    shared = [name for name in new.columns if name in background.columns]
-    shared = [name for name in shared if name not in fitted.task.outcomes]
+    first, second = (Probe.of(fitted, frame, _WHERE).inputs for frame in (new, background))
+    shared = [name for name in first if name in second]
     frames = [
         pl.DataFrame([_plain(f.get_column(name)) for name in shared]) for f in (new, background)
     ]

@@ -1,12 +1,14 @@
 """Simulated annealing: a walk through the space that now and then accepts a worse point."""
 
 import math
+from collections.abc import Sequence
 from typing import Unpack
 
 import numpy as np
 from attrs import frozen
 
-from foldwise.core.checks import Count, Natural, OpenProportion, Positive, Proportion
+from foldwise.core.checks import Count, Natural, OpenProportion, Positive, Proportion, checked
+from foldwise.core.errors import ArgumentError
 from foldwise.core.seeds import generator
 from foldwise.core.values import Floats
 from foldwise.evaluate.result import Result
@@ -19,7 +21,6 @@ from foldwise.search.simple import untried
 
 __all__ = ["anneal_search"]
 
-Radius = tuple[OpenProportion, OpenProportion]
 _NEIGHBOURS_TRIED = 100
 
 
@@ -69,7 +70,7 @@ class AnnealSearch(Search):
     def neighbour(self, space: Space, position: Floats, rng: "np.random.Generator") -> Floats:
         listed = np.array([bool(p.range.values) for p in space.parameters])
         direction = np.where(listed, 0, rng.standard_normal(len(listed)))
-        step = rng.uniform(*sorted(self.radius)) * direction / (np.linalg.norm(direction) or 1)
+        step = rng.uniform(*self.radius) * direction / (np.linalg.norm(direction) or 1)
         moved = np.asarray((position + step).clip(0, 1))
         if listed.any() and rng.random() < self.flip:
             moved[rng.choice(np.flatnonzero(listed))] = rng.random()
@@ -81,7 +82,7 @@ def anneal_search(
     iter: Natural = 10,
     *,
     initial: Grid | Result = 1,
-    radius: Radius = (0.05, 0.15),
+    radius: Sequence[float] = (0.05, 0.15),
     flip: Proportion = 0.75,
     cooling_coef: Positive = 0.02,
     restart: Count = 8,
@@ -98,10 +99,13 @@ def anneal_search(
     >>> round(points.sort("value")["x"][0])
     2
     """
+    ends = [checked(end, OpenProportion, "anneal_search()", "radius") for end in radius]
+    if len(ends) != 2:
+        raise ArgumentError(f"anneal_search() needs two numbers as `radius`, but got {radius}.")
     return AnnealSearch(
         initial=initial,
         stop=Stop(iter, **stop),
-        radius=radius,
+        radius=(min(ends), max(ends)),
         flip=flip,
         cooling_coef=cooling_coef,
         restart=restart,

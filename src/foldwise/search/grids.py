@@ -17,6 +17,7 @@ from foldwise.core.tuning import Parameter
 from foldwise.core.values import Args, Floats, snapshot, value_key
 from foldwise.core.verbs import verb
 from foldwise.search.parameters import SPACE, Space
+from foldwise.workflows.finalizing import CLASH_SUFFIX
 
 __all__ = ["grid_latin_hypercube", "grid_random", "grid_regular", "grid_space_filling"]
 
@@ -239,11 +240,19 @@ def _options(space: Space, grid: Mapping[str, Any]) -> Options:
     return options
 
 
-def _rows(space: Space, rows: Sequence[Mapping[str, Any]]) -> list[Args]:
-    names = {name: None for row in rows for name in row}
-    # The rows of show_best() serve as a grid.
-    summary = ("mean", "n", "std_err") if ".config" in names else ()
-    _check_names(space, {n: None for n in names if not n.startswith(".") and n not in summary})
+def _parameters_in(row: Mapping[str, Any], space: Space) -> dict[str, Any]:
+    """The rows of show_best() serve as a grid. There a parameter `n` stands under a suffix."""
+    summary = ("mean", "n", "std_err") if ".config" in row else ()
+    own = {n: v for n, v in row.items() if n in space or not (n in summary or n.startswith("."))}
+    for name in space:
+        if name + CLASH_SUFFIX in own:
+            own[name] = own.pop(name + CLASH_SUFFIX)
+    return own
+
+
+def _rows(space: Space, given: Sequence[Mapping[str, Any]]) -> list[Args]:
+    rows = [_parameters_in(row, space) for row in given]
+    _check_names(space, {name: None for row in rows for name in row})
     _refuse_absent(
         [p.name for p in space.parameters if any(p.name not in r and p.is_active(r) for r in rows)]
     )

@@ -18,6 +18,7 @@ from foldwise.search.earlier import points_of
 from foldwise.search.grids import Grid, candidates_in
 from foldwise.search.history import History
 from foldwise.search.parameters import Space
+from foldwise.workflows.finalizing import CLASH_SUFFIX
 
 __all__ = ["Search"]
 
@@ -97,7 +98,8 @@ class Search(Frozen, ABC):
         if is_frame(points):
             # A frame of scores, such as `show_best` gives, serves by its parameters.
             frame = as_frame(points)
-            points = frame[[name for name in frame.columns if name in space] or frame.columns]
+            own = [name for name in frame.columns if name.removesuffix(CLASH_SUFFIX) in space]
+            points = frame[own or frame.columns]
         return Proposal([] if points is None else candidates_in(space, points, history.seed))
 
     @abstractmethod

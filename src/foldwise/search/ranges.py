@@ -50,7 +50,7 @@ def holds(spec: object, name: str) -> bool:
 
 
 @functools.singledispatch
-def rows_reaching(spec: Spec, name: str, rows: Rows) -> Rows:
+def rows_reaching(spec: object, name: str, rows: Rows) -> Rows:
     """What `spec` makes of its rows before they reach the owner of the parameter `name`."""
     members = spec.members() if isinstance(spec, Model) else ()
     member = next((member for member in members if holds(member, name)), None)

@@ -1,5 +1,6 @@
 """`tune_search`, and tidymodels' spellings of it."""
 
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 from foldwise.core.checks import Count, Natural, OpenProportion, Positive, Proportion
@@ -10,7 +11,7 @@ from foldwise.evaluate.resampling import Splits
 from foldwise.evaluate.result import Result
 from foldwise.evaluate.study import Study
 from foldwise.search.acquisitions import AcquisitionLike
-from foldwise.search.annealing import Radius, anneal_search
+from foldwise.search.annealing import anneal_search
 from foldwise.search.bayes import SurrogateName, bayes_search
 from foldwise.search.grids import Grid
 from foldwise.search.parameters import Ranges, with_ranges
@@ -172,7 +173,7 @@ def tune_sim_anneal(
     *,
     iter: Natural = 10,
     initial: Grid | Result = 1,
-    radius: Radius = (0.05, 0.15),
+    radius: Sequence[float] = (0.05, 0.15),
     flip: Proportion = 0.75,
     cooling_coef: Positive = 0.02,
     restart: Count = 8,
