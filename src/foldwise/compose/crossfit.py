@@ -13,7 +13,7 @@ from foldwise.core.rows import Rows
 from foldwise.core.supervised import NUMERIC, PROB
 from foldwise.core.values import Array, Floats, Ints, read_only
 from foldwise.evaluate.listening import listening
-from foldwise.evaluate.plan import Branch, make_plan
+from foldwise.evaluate.plan import Branch, descend, fits_of, make_plan
 from foldwise.recipes.prepped import Lessons
 from foldwise.splits.internal import Folds, internal_splits
 from foldwise.workflows.fitted import FittedWorkflow
@@ -46,20 +46,17 @@ def fit_together(workflows: Sequence[Workflow], rows: Rows) -> list[FittedWorkfl
     """Fit each as `fit_rows` would, doing the work that they share once."""
     rows = evolve(rows, validation=None)
     fitted = {i: one.fit_rows(rows) for i, one in enumerate(workflows) if _weighs_itself(one, rows)}
-
-    def walk(branch: Branch, lessons: Lessons, before: Rows) -> None:
-        lessons, ready = lessons.learn(branch.stage, before)
-        for family in branch.families:
-            models = family[0].model.fit_family([fit.model for fit in family], ready)
-            for fit, model in zip(family, models, strict=True):
-                for i, workflow in fit.candidates:
-                    fitted[i] = workflow.assemble(lessons, ready, model, lambda: rows)
-        for child in branch.branches:
-            walk(child, lessons, ready)
-
-    for root in make_plan({i: one for i, one in enumerate(workflows) if i not in fitted}, rows):
-        walk(root, Lessons(), rows)
+    plan = make_plan({i: one for i, one in enumerate(workflows) if i not in fitted}, rows)
+    for family, (lessons, ready) in descend(plan, (Lessons(), rows), _learn):
+        for fit, model in zip(family, fits_of(family, ready), strict=True):
+            for i, workflow in fit.candidates:
+                fitted[i] = workflow.assemble(lessons, ready, model, lambda: rows)
     return [fitted[i] for i in range(len(workflows))]
+
+
+def _learn(branch: Branch, before: tuple[Lessons, Rows]) -> tuple[Lessons, Rows]:
+    lessons, rows = before
+    return lessons.learn(branch.stage, rows)
 
 
 def _weighs_itself(workflow: Workflow, rows: Rows) -> bool:
