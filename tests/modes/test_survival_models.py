@@ -78,6 +78,21 @@ def test_ridge_cox_is_stationary_with_more_columns_than_rows():
     assert_allclose(gradient, 0.2 * b, atol=1e-8)
 
 
+def test_mean_times_over_many_events_are_the_areas_under_the_curves():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=700)
+    data = pl.DataFrame({"x": x, "time": rng.exponential(np.exp(2 * x)), "status": True})
+    fitted, new = fit(COX, "Surv(time, status) ~ x", data), pl.DataFrame({"x": x[:40] * 3})
+    times = np.append(0, np.sort(data["time"]))
+
+    means = predicted(fitted, new, "time")
+
+    areas = curves(fitted, new, times[:-1].tolist()) @ np.diff(times)
+    assert_allclose(means, areas, rtol=1e-12)
+    assert [predicted(fitted, new[i], "time")[0] for i in range(5)] == means[:5].tolist()
+    assert predict(fitted, new.clear()).is_empty()
+
+
 def test_kaplan_meier_gives_what_r_gave():
     fitted = fit(weighed(null_model(), "part"), TRAIN)
 

@@ -18,12 +18,12 @@ from foldwise.models.engines.common import (
     TREE_NEEDS,
     capped_mtry,
     check_engine_args,
-    threads_for,
     translated,
 )
 from foldwise.models.engines.precision import check_single_precision
 from foldwise.models.engines.rounds import (
     Booster,
+    Library,
     Run,
     boosted,
     check_boosting,
@@ -53,7 +53,9 @@ _FIXED = {
     "verbosity": -1,
 }
 _CHANGE_THE_LINK = frozenset({"objective", "boosting", "sigmoid", "reg_sqrt"})
-_CELLS_TO_GROW_IN_THREADS, _ROWS_TO_PREDICT_IN_THREADS = 200_000, 2000
+_LIBRARY = Library(
+    "lightgbm", usual_trees=100, cells_to_grow_in_threads=200_000, rows_to_predict_in_threads=2000
+)
 
 
 def _lightgbm() -> Any:
@@ -70,8 +72,7 @@ class _LightGBM(Booster):
     def staged(self, x: Table, rounds: Sequence[int]) -> list[Array]:
         from scipy.special import expit, softmax
 
-        threads = threads_for(x.height, _ROWS_TO_PREDICT_IN_THREADS)
-        predict = functools.partial(self.model.predict, shared_matrix(x), num_threads=threads)
+        predict = functools.partial(self.model.predict, shared_matrix(x))
         if self.plain is None or len(rounds) == 1:
             return [predict(num_iteration=count) for count in rounds]
         runs = itertools.pairwise([0, *rounds])
@@ -109,10 +110,9 @@ def _is_additive(settings: Settings) -> bool:
 def _params(design: Design, settings: Settings) -> dict[str, Any]:
     width, classes, own = len(design.x.names), len(design.classes), _own(settings)
     objective, metric = _OBJECTIVES.get(classes, ("multiclass", "multi_logloss"))
-    threads = threads_for(design.x.height * width, _CELLS_TO_GROW_IN_THREADS)
     params = _FIXED | translated(settings, _SAME)
     params["min_data_in_leaf"] = smallest_leaf(design, settings)
-    params |= {"objective": objective, "seed": design.seed, "num_threads": threads}
+    params |= {"objective": objective, "seed": design.seed}
     if "objective" not in own:
         params["metric"] = metric
     if classes > 2:
@@ -163,4 +163,4 @@ def _check(settings: Settings) -> None:
 def fit_lightgbm(design: Design, candidates: Sequence[Settings]) -> Iterator[EngineFit]:
     if not design.classes:
         check_single_precision(design.outcome)
-    return boosted(design, candidates, _train, 100, additive=_is_additive(candidates[0]))
+    return boosted(design, candidates, _train, _LIBRARY, additive=_is_additive(candidates[0]))

@@ -9,7 +9,6 @@ from attrs import frozen
 
 from foldwise.core.errors import SpecError
 from foldwise.core.table import Table
-from foldwise.core.threads import thread_limit
 from foldwise.core.values import Array, Floats
 from foldwise.models.boosting import boost_tree
 from foldwise.models.engine import Design, EngineFit, Settings, shared_matrix
@@ -17,11 +16,11 @@ from foldwise.models.engines.common import (
     SUPERVISED,
     TREE_NEEDS,
     capped_mtry,
-    threads_for,
     translated,
 )
 from foldwise.models.engines.rounds import (
     Booster,
+    Library,
     Run,
     boosted,
     check_boosting,
@@ -38,7 +37,7 @@ _BOOSTERS = Estimators(
     supervised("HistGradientBoosting"),
     _TWINS | dict.fromkeys(_STOPPING, "stop_iter"),
 )
-_CELLS_TO_GROW_IN_THREADS, _ROWS_TO_PREDICT_IN_THREADS = 1_000_000, 50_000
+_LIBRARY = Library("sklearn", usual_trees=100)
 
 
 @frozen(eq=False)
@@ -49,12 +48,11 @@ class _Histogram(Booster):
 
     def staged(self, x: Table, rounds: Sequence[int]) -> list[Array]:
         method = "predict_proba" if hasattr(self.model, "classes_") else "predict"
-        with thread_limit("openmp", threads_for(x.height, _ROWS_TO_PREDICT_IN_THREADS)):
-            if list(rounds) == [self.model.n_iter_]:
-                return [getattr(self.model, method)(shared_matrix(x))]
-            stages = getattr(self.model, f"staged_{method}")(shared_matrix(x))
-            numbered = zip(range(1, rounds[-1] + 1), stages, strict=False)
-            return [values for count, values in numbered if count in rounds]
+        if list(rounds) == [self.model.n_iter_]:
+            return [getattr(self.model, method)(shared_matrix(x))]
+        stages = getattr(self.model, f"staged_{method}")(shared_matrix(x))
+        numbered = zip(range(1, rounds[-1] + 1), stages, strict=False)
+        return [values for count, values in numbered if count in rounds]
 
     def cut(self, rounds: int) -> Any:
         if rounds == self.model.n_iter_:
@@ -87,8 +85,7 @@ def _train(design: Design, settings: Settings, rounds: int) -> Run:
         watched = {"X_val": held.matrix, "y_val": held.y, "sample_weight_val": held.weights}
     model = _BOOSTERS.build(design, settings, **params)
     matrix = design.cached("binnable", lambda: _binnable(design))
-    with thread_limit("openmp", threads_for(matrix.size, _CELLS_TO_GROW_IN_THREADS)):
-        model.fit(matrix, design.y, design.weights, **watched)
+    model.fit(matrix, design.y, design.weights, **watched)
     if not held:
         return Run(_Histogram(model))
     losses = -model.validation_score_[1:]
@@ -111,4 +108,4 @@ def _check(settings: Settings) -> None:
 
 @boost_tree.engine("sklearn", SUPERVISED, TREE_NEEDS, shares=("trees",), check=_check)
 def fit_histogram(design: Design, candidates: Sequence[Settings]) -> Iterator[EngineFit]:
-    return boosted(design, candidates, _train, usual_trees=100)
+    return boosted(design, candidates, _train, _LIBRARY)

@@ -17,11 +17,17 @@ from foldwise.models.engines.common import (
     TREE_NEEDS,
     capped_mtry,
     check_engine_args,
-    threads_for,
     translated,
 )
 from foldwise.models.engines.precision import check_single_precision
-from foldwise.models.engines.rounds import Booster, Run, boosted, check_boosting, stopping_rows
+from foldwise.models.engines.rounds import (
+    Booster,
+    Library,
+    Run,
+    boosted,
+    check_boosting,
+    stopping_rows,
+)
 
 _SAME = {
     "max_depth": "tree_depth",
@@ -49,7 +55,9 @@ _ALIASES = {
 _UNLISTED = {"tweedie_variance_power", "huber_slope", "quantile_alpha", "max_cached_hist_node"}
 _DROPOUT = {"sample_type", "normalize_type", "rate_drop", "one_drop", "skip_drop"}
 _WRAPPER_ONLY = {"callbacks", "importance_type", "missing", "enable_categorical"}
-_CELLS_TO_GROW_IN_THREADS = 100_000
+_LIBRARY = Library(
+    "xgboost", usual_trees=15, cells_to_grow_in_threads=100_000, rows_to_predict_in_threads=2000
+)
 
 
 def _xgboost() -> Any:
@@ -64,7 +72,7 @@ class _XGBoost(Booster):
         if len(rounds) == 1:
             return [self.model.inplace_predict(rows32(x), iteration_range=(0, rounds[0]))]
         # The library keeps its sums for a DMatrix, so each call adds only the further trees.
-        matrix = _xgboost().DMatrix(rows32(x), nthread=1)
+        matrix = _xgboost().DMatrix(rows32(x))
         return [self.model.predict(matrix, iteration_range=(0, count)) for count in rounds]
 
     def cut(self, rounds: int) -> Any:
@@ -89,7 +97,6 @@ def _params(design: Design, settings: Settings) -> dict[str, Any]:
     params = translated(settings, _SAME) | {
         "objective": {0: "reg:squarederror", 2: "binary:logistic"}.get(classes, "multi:softprob"),
         "seed": design.seed,
-        "nthread": threads_for(design.x.height * width, _CELLS_TO_GROW_IN_THREADS),
     }
     if classes > 2:
         params["num_class"] = classes
@@ -103,7 +110,7 @@ def _matrix(design: Design, params: dict[str, Any], *, binned: bool) -> Any:
     kind = functools.partial(xgboost.QuantileDMatrix, max_bin=bins) if binned else xgboost.DMatrix
     return design.cached(
         (binned, bins),
-        lambda: kind(rows32(design.x), design.y, weight=design.weights, nthread=params["nthread"]),
+        lambda: kind(rows32(design.x), design.y, weight=design.weights),
         slot="xgboost matrix",
     )
 
@@ -150,4 +157,4 @@ def fit_xgboost(design: Design, candidates: Sequence[Settings]) -> Iterator[Engi
     check_single_precision(design.x)
     if not design.classes:
         check_single_precision(design.outcome)
-    return boosted(design, candidates, _train, 15, additive=_is_additive(candidates[0]))
+    return boosted(design, candidates, _train, _LIBRARY, additive=_is_additive(candidates[0]))

@@ -1,8 +1,7 @@
 """What the engines that call a library have in common: arguments, threads and shared fits."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,11 +9,9 @@ from toolz import groupby
 
 from foldwise.core.errors import ArgumentError, DataError, suggest
 from foldwise.core.rows import Needs
-from foldwise.core.threads import available_threads
 from foldwise.core.values import Array
 from foldwise.models.engine import Design, EngineFit, Settings
 
-T = TypeVar("T")
 SUPERVISED = ("regression", "classification")
 TREE_NEEDS = Needs("one_hot", infinite=False)
 
@@ -68,19 +65,6 @@ def by_group(
             group = groups[wanted]
             waiting.update(zip(group, fit_group([candidates[i] for i in group]), strict=True))
         yield waiting.pop(position)
-
-
-def threads_for(work: int, worthwhile: int) -> int:
-    """One thread, unless there is enough work to pay for starting more."""
-    return available_threads() if work >= worthwhile else 1
-
-
-def in_blocks(work: Callable[[Array], T], items: Array, threads: int) -> list[T]:
-    """The answers for consecutive blocks of `items`, one block a thread."""
-    if threads == 1:
-        return [work(items)]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, np.array_split(items, threads)))
 
 
 def capped_mtry(design: Design, settings: Settings) -> int | None:

@@ -11,6 +11,7 @@ from attrs import frozen
 
 from foldwise.core.modes import Request
 from foldwise.core.table import Table
+from foldwise.core.threads import on_threads, threads_for
 from foldwise.core.values import Array, Floats, Ints
 from foldwise.models.engine import Design, EngineFit, Settings, rows32
 from foldwise.models.engines.common import (
@@ -19,8 +20,6 @@ from foldwise.models.engines.common import (
     by_group,
     capped_mtry,
     importance_frame,
-    in_blocks,
-    threads_for,
 )
 from foldwise.models.engines.cutting import can_cut, cut_estimator, descent_ends
 from foldwise.models.engines.growing import grow_forest
@@ -53,7 +52,8 @@ class _Grown:
     def predictions(self, x: Table) -> Floats:
         """Shape (sizes, rows, outputs). Threads take rows, so that trees add up in one order."""
         threads = threads_for(x.height, _ROWS_TO_PREDICT_IN_THREADS)
-        return np.concatenate(in_blocks(self._means, rows32(x), threads), axis=1)
+        blocks = np.array_split(rows32(x), threads)
+        return np.concatenate(list(on_threads(self._means, blocks, threads)), axis=1)
 
     @functools.cached_property
     def _trees(self) -> list[tuple[Any, Floats]]:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.core.threads import on_threads
 from foldwise.core.values import Array, Floats, Ints
-from foldwise.models.engines.common import in_blocks
 
 
 def grow_forest(forest: Any, matrix: Array, y: Array, weights: Floats | None) -> None:
@@ -24,7 +24,8 @@ def grow_forest(forest: Any, matrix: Array, y: Array, weights: Floats | None) ->
         return
     forest.set_params(n_estimators=1, n_jobs=None).fit(matrix, y).set_params(n_estimators=count)
     seeds = np.random.RandomState(forest.random_state).randint(np.iinfo(np.int32).max, size=count)
-    for trees in in_blocks(functools.partial(_more_trees, forest, matrix, y), seeds[1:], threads):
+    blocks = np.array_split(seeds[1:], threads)
+    for trees in on_threads(functools.partial(_more_trees, forest, matrix, y), blocks, threads):
         forest.estimators_ += trees
 
 

@@ -13,8 +13,11 @@ from foldwise.core.supervised import NUMERIC
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats
 from foldwise.models.engine import Design, EngineFit
+from foldwise.models.engines.interpolation import interpolated
 from foldwise.models.engines.partial_likelihood import LARGEST_SCORE, PartialLikelihood, Ties
 from foldwise.models.engines.rowwise import in_runs, row_weights
+
+_MOST_TIMES_SUMMED = 500
 
 
 def last_time(design: Design) -> float:
@@ -81,12 +84,19 @@ class ProportionalFit(EngineFit):
         if request.type == "survival":
             return self._survival(scores, self.baseline.at(request.options["eval_time"]))
         distinct, places = np.unique(scores, return_inverse=True)
+        if len(self.baseline.times) <= _MOST_TIMES_SUMMED:
+            return self._mean_times(distinct)[places]
+        # Rows times event times would be quadratic, and the mean is smooth in the one score.
+        means = interpolated(self._mean_times, distinct)
+        return np.asarray(means.clip(self.baseline.times[0], self.horizon)[places])
+
+    def _mean_times(self, scores: Floats) -> Floats:
         times, hazards = self.baseline.times, self.baseline.values
 
         def means(run: slice) -> Floats:
-            return mean_time(self._survival(distinct[run], hazards), times, self.horizon)
+            return mean_time(self._survival(scores[run], hazards), times, self.horizon)
 
-        return in_runs(means, len(distinct), len(times))[places]
+        return in_runs(means, len(scores), len(times))
 
     def _survival(self, scores: Floats, hazards: Floats) -> Floats:
         risks = np.exp(np.minimum(scores - self.top, LARGEST_SCORE))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,30 @@ from foldwise.core.errors import ArgumentError, DataError, SpecError
 from foldwise.core.modes import Request
 from foldwise.core.protocols import STOPPED_ROUND
 from foldwise.core.table import Table
+from foldwise.core.threads import thread_limit, threads_for
 from foldwise.core.values import Array, Floats
 from foldwise.models.engine import Design, EngineFit, Settings
 from foldwise.models.engines.common import by_group, check_predictors, importance_frame
+
+
+@frozen
+class Library:
+    """A library's module, its default number of trees, and the sizes that are worth threads."""
+
+    module: str
+    usual_trees: int
+    cells_to_grow_in_threads: int = 1_000_000
+    rows_to_predict_in_threads: int = 50_000
+
+    def growing(self, x: Table) -> AbstractContextManager[Any]:
+        return self._threads(x.height * len(x.names), self.cells_to_grow_in_threads)
+
+    def predicting(self, x: Table) -> AbstractContextManager[Any]:
+        return self._threads(x.height, self.rows_to_predict_in_threads)
+
+    def _threads(self, work: int, worthwhile: int) -> AbstractContextManager[Any]:
+        """By OpenMP's limit, since an argument to the library would override a lower one."""
+        return thread_limit("openmp", threads_for(work, worthwhile), after=self.module)
 
 
 class Booster(ABC):
@@ -64,6 +86,7 @@ class Run:
 class BoostedFit(EngineFit):
     """`stages` are the rounds of all the fits that share this booster, predicted in one pass."""
 
+    library: Library
     booster: Booster
     rounds: int
     stages: tuple[int, ...]
@@ -74,9 +97,7 @@ class BoostedFit(EngineFit):
     def predict(self, x: Table, request: Request) -> Array:
         if not x.height:
             return np.empty((0, self.n_classes) if self.n_classes else 0)
-        every = x.cached(
-            self.booster, lambda: list(self.booster.staged(x, self.stages)), slot="rounds"
-        )
+        every = x.cached(self.booster, lambda: self._every_stage(x), slot="rounds")
         values = np.array(every[self.stages.index(self.rounds)], np.float64)
         if not self.n_classes:
             return values
@@ -85,6 +106,10 @@ class BoostedFit(EngineFit):
         if values.ndim == 1:
             return np.column_stack([1 - values, values])
         return np.asarray(values / values.sum(axis=1, keepdims=True))  # XGBoost's are float32.
+
+    def _every_stage(self, x: Table) -> list[Array]:
+        with self.library.predicting(x):
+            return list(self.booster.staged(x, self.stages))
 
     def facts(self) -> Mapping[str, Any]:
         return self.found
@@ -100,7 +125,7 @@ def boosted(
     design: Design,
     candidates: Sequence[Settings],
     train: Callable[[Design, Settings, int], Run],
-    usual_trees: int,
+    library: Library,
     *,
     additive: bool = True,
 ) -> Iterator[EngineFit]:
@@ -108,13 +133,14 @@ def boosted(
     check_predictors(design)
 
     def fit_group(group: Sequence[Settings]) -> Iterator[BoostedFit]:
-        counts = [settings["trees"] or usual_trees for settings in group]
-        run = train(design, group[0], max(counts))
+        counts = [settings["trees"] or library.usual_trees for settings in group]
+        with library.growing(design.x):
+            run = train(design, group[0], max(counts))
         ends = [run.end(count) for count in counts]
         stages = tuple(sorted({rounds for rounds, _ in ends}))
         for rounds, found in ends:
             yield BoostedFit(
-                run.booster, rounds, stages, design.x.names, len(design.classes), found
+                library, run.booster, rounds, stages, design.x.names, len(design.classes), found
             )
 
     return by_group(candidates, lambda settings: additive or settings["trees"], fit_group)

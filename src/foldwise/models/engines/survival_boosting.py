@@ -20,6 +20,7 @@ from foldwise.models.engines.magnifying import Magnified
 from foldwise.models.engines.partial_likelihood import PartialLikelihood
 from foldwise.models.engines.rounds import (
     Booster,
+    Library,
     Run,
     boosted,
     check_boosting,
@@ -44,6 +45,7 @@ _TWINS = _SAME | {
 }
 # With another loss or with dropout, scores would not be log hazard ratios that add up by rounds.
 _BOOSTER = ensemble("GradientBoostingSurvivalAnalysis", _TWINS, ("loss", "dropout_rate"))
+_LIBRARY = Library("sklearn", usual_trees=100)  # Its trees are scikit-learn's, on one thread.
 
 
 @frozen(eq=False)
@@ -155,5 +157,5 @@ def _check_booster(settings: Settings) -> None:
     steps_in=True,
 )
 def fit_survival_boosting(design: Design, candidates: Sequence[Settings]) -> Iterator[EngineFit]:
-    for fit in boosted(design, candidates, _train, usual_trees=100):
+    for fit in boosted(design, candidates, _train, _LIBRARY):
         yield ProportionalFit.of(fit, design, "breslow")

@@ -13,9 +13,10 @@ from foldwise.core.censored import CENSORED
 from foldwise.core.errors import SpecError
 from foldwise.core.modes import Request
 from foldwise.core.table import Table
+from foldwise.core.threads import threads_for
 from foldwise.core.values import Array, Floats
 from foldwise.models.engine import Design, EngineFit, Settings, rows32
-from foldwise.models.engines.common import TREE_NEEDS, by_group, capped_mtry, threads_for
+from foldwise.models.engines.common import TREE_NEEDS, by_group, capped_mtry
 from foldwise.models.engines.forest import FOREST_TWINS
 from foldwise.models.engines.hazards import last_time, mean_time
 from foldwise.models.engines.magnifying import Magnified
