@@ -266,3 +266,11 @@ def test_permutations_take_selectors():
     cars = datasets.mtcars()
 
     assert permutations(cars, starts_with("c")) == permutations(cars, ["cyl", "carb"])
+
+
+def test_a_number_meant_as_days_is_refused_on_dates_from_pandas():
+    days = pl.DataFrame({"day": pl.int_range(40, eager=True).cast(pl.Date)}).to_pandas()
+
+    with pytest.raises(DataError, match='write lookback="30d"'):
+        sliding_index(days, "day", lookback=30, assess_stop="7d")
+    assert sliding_index(days, "day", lookback="30d", assess_stop="7d")[0].sizes == (31, 7)

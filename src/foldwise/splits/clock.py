@@ -41,6 +41,17 @@ def sorted_index(data: pl.DataFrame, index: str, where: str) -> pl.Series:
     return column
 
 
+def check_unit(column: pl.Series, span: Span, name: str, where: str) -> None:
+    """pandas holds dates as datetimes at midnight, on which a number meant as days is seconds."""
+    too_short = isinstance(span, float | int) and 0 < span < timedelta(days=1).total_seconds()
+    timed = isinstance(column.dtype, pl.Datetime)
+    if too_short and timed and (column.dt.truncate("1d") == column).all():
+        raise DataError(
+            f"{where} counts {name}={span:g} in seconds, because {column.name} holds datetimes, "
+            f'but their time step is whole days. For days, write {name}="{span:g}d".'
+        )
+
+
 def tie_ranks(column: pl.Series) -> Ints:
     return read_only(dense_ranks(column) - 1)
 

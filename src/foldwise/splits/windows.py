@@ -13,7 +13,15 @@ from foldwise.core.display import numbered
 from foldwise.core.errors import ArgumentError, DataError, counted, warn
 from foldwise.core.values import Array, Ints, read_only
 from foldwise.core.verbs import KEPT_FRAME, verb
-from foldwise.splits.clock import Period, Span, period_numbers, shifted, sorted_index, tie_ranks
+from foldwise.splits.clock import (
+    Period,
+    Span,
+    check_unit,
+    period_numbers,
+    shifted,
+    sorted_index,
+    tie_ranks,
+)
 from foldwise.splits.split import Resamples, Split
 
 __all__ = [
@@ -164,6 +172,8 @@ def sliding_index(
     column = sorted_index(data, index, where)
     spans = (lookback, -1), (0, 1), (assess_start, 1), (assess_stop, 1)
     edges = [shifted(column, span, sign, where) for span, sign in spans]
+    check_unit(column, lookback, "lookback", where)
+    check_unit(column, assess_stop, "assess_stop", where)
     windows = _windows(edges[1], edges, complete, skip, step, where)
     made = _slices(data, windows, tie_ranks(column), "sliding_index")
     if repeats := len(windows) - len({(w[0].start, w[0].stop) for w in windows}):
