@@ -289,3 +289,8 @@ def test_a_users_function_must_give_one_number():
 
     with pytest.raises(SpecError, match="one number"):
         metric.vec([1, 2], [1, 2])
+
+
+def test_probabilities_that_do_not_add_up_get_a_warning():
+    with pytest.warns(FoldwiseWarning, match="add up to 1"):
+        mn_log_loss_vec([0, 1, 2], np.full((3, 3), 0.9))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldwise.core.errors import DataError, SpecError, listed
+from foldwise.core.errors import DataError, SpecError, listed, warn
 from foldwise.core.modes import Task
 from foldwise.core.supervised import (
     CLASS,
@@ -121,7 +121,7 @@ def _with_absent_levels(levels: Levels, names: list[str]) -> Levels:
 
 
 def _add_up(columns: list[Array]) -> bool:
-    return not np.any(np.abs(np.sum(columns, axis=0) - 1) > _SLACK)
+    return not np.any(np.abs(sum(columns) - 1) > _SLACK)
 
 
 def _column_event(name: str, levels: Levels, event: Any, where: str) -> int:
@@ -187,6 +187,11 @@ def read_probabilities(truth: Columns, estimate: Columns, options: Args, where: 
             f"{where} needs probabilities between 0 and 1, but "
             f"{listed(column.name for column in estimate)} has values outside that range. "
             "Only metrics of ranking, such as roc_auc, take other scores."
+        )
+    if len(estimate) > 1 and not _add_up(list(values.T)):
+        warn(
+            f"{where} got probabilities that do not add up to 1 in every row, which can flatter "
+            "the score. Check that they are one model's, or divide them by their sum."
         )
     return reading
 

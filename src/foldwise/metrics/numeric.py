@@ -298,9 +298,10 @@ def poisson_log_loss(truth: Truth, estimate: Floats) -> Floats:
     1.0
     """
     counts = truth.values
-    losses = np.log(estimate + (counts == 0))
-    losses *= -counts
-    losses += estimate
+    losses = estimate + (counts == 0)
+    np.log(losses, out=losses)
+    losses *= counts
+    np.subtract(estimate, losses, out=losses)
     loss = mean(losses, truth.weights) + mean(_log_factorials(counts), truth.weights)
     return np.where((estimate.min(axis=-1) < 0) | (counts.min() < 0), np.nan, loss)
 

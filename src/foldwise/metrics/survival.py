@@ -189,7 +189,7 @@ def brier_survival_integrated(truth: Truth, estimate: Floats, *, times: Sequence
     >>> metric_set(brier_survival_integrated, eval_time=[0, 50, 100])
     metric_set(brier_survival_integrated(eval_time=(0.0, 50.0, 100.0)))
     """
-    weights, rising = censoring_weights(truth, times), np.argsort(times)
+    weights, rising = censoring_weights(truth, times), np.argsort(times).tolist()
     scores = np.transpose([_brier(truth, estimate[:, :, i], times[i], weights[i]) for i in rising])
     return total(scores[:, 1:] + scores[:, :-1], np.diff(np.sort(times))) / (2 * max(times))
 
@@ -232,7 +232,7 @@ def log_loss_survival(
     >>> round(fit_resamples(wf, apparent(datasets.rats()), metrics=loss)[".estimate"].item(), 2)
     0.46
     """
-    rising = [i for i in np.argsort(times) if times[i] > 0]
+    rising = [i for i in np.argsort(times).tolist() if times[i] > 0]
     knots = np.append(0, np.take(times, rising))
     curves = np.insert(estimate[:, :, rising], 0, 1.0, axis=2)
     time, events = truth.values.T
