@@ -168,3 +168,13 @@ def test_survival_is_explained_at_given_times():
     assert curve[".estimate"][0] == pytest.approx(survival(data.with_columns(a=1.0)).mean())
     parts = shapley(fitted, data.head(1), data, eval_time=0.5)
     assert parts["contribution"].sum() == pytest.approx(survival(data)[0])
+
+
+def test_shuffling_a_group_reaches_the_thresholds_that_it_picks():
+    rng = np.random.default_rng(0)
+    g, y = rng.integers(2, size=(2, 400))
+    data = pl.DataFrame({"g": g, "x": y + 2 * g + rng.normal(0, 0.1, 400), "y": y == 1})
+    wf = recipe("y ~ .") >> step_rm("g") >> logistic_reg() >> adjust_equalized_odds("g")
+    found = permutation_importance(fit(wf, data), data, metric=accuracy, features=["g"])
+    # Half of the rows get the other group's threshold, which is right for half of them.
+    assert found["importance"][0] == pytest.approx(0.25, abs=0.05)

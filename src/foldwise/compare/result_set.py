@@ -79,6 +79,8 @@ class ResultSet(ActsAsFrame):
 
     entries: tuple[Entry, ...]
 
+    advice_when_refused = "Use rank_results(), or take one out with extract_workflow_set_result()."
+
     @property
     def frame(self) -> pl.DataFrame:
         return labelled((e, e.result.drop(settings_of(e.result))) for e in self.entries)

@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 from attrs import frozen
 
+from foldwise.compose.adjusting import decides_class
 from foldwise.core.errors import ArgumentError, DataError, FoldwiseError, SpecError
-from foldwise.core.frames import check_columns
+from foldwise.core.frames import check_columns, positions
 from foldwise.core.modes import Request
 from foldwise.core.protocols import Model
 from foldwise.core.rows import Rows
+from foldwise.core.supervised import CLASS
 from foldwise.core.table import Column, Table
 from foldwise.core.values import Array, Floats, Ints
 from foldwise.evaluate.listening import listening
@@ -60,6 +62,10 @@ class Probe:
         """Predict the rows at `index`, with some columns replaced."""
         rows = self.rows.with_table(self.rows.table.drop(changed)).take(index)
         table = Table({**rows.table.columns, **changed}, len(index), self.rows.table.dtypes)
+        if changed and request == CLASS and decides_class(self.fitted.workflow):
+            # Equalized odds reads its groups from the user's frame, so that must change too.
+            source = rows.source[positions(index)].with_columns(table.to_frame(list(changed)))
+            rows = rows.but(source=source, origin=np.arange(len(index)))
         return self.fitted.predict(rows.with_table(table), request)
 
 
