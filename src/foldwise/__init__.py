@@ -95,6 +95,7 @@ from foldwise.models.svm import *
 from foldwise.models.trees import *
 from foldwise.models.wrappers import *
 from foldwise.plots import checks as _plots_checks
+from foldwise.plots import comparisons as _plots_comparisons
 from foldwise.plots import curves as _plots_curves
 from foldwise.plots import explanations as _plots_explanations
 from foldwise.plots import optima as _plots_optima

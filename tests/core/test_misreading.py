@@ -39,7 +39,7 @@ def test_steps_name_dates_as_text(step):
     ("values", "shown"),
     [
         ([*map(str, range(20, 40)), "unknown"], "unknown"),
-        (["\N{MINUS SIGN}3", "4"], "\N{MINUS SIGN}3"),
+        (["\N{MINUS SIGN}3", "0.5"], "\N{MINUS SIGN}3"),
         (["1\N{NO-BREAK SPACE}200", "7"], "1"),
         (["3,50 €", "4,00 €"], "3,50 €"),
         (["(12.5)", "4"], r"\(12.5\)"),

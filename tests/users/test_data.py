@@ -144,3 +144,8 @@ def test_numpy_scalars_in_an_object_column_keep_their_values():
 def test_a_date_among_numbers_does_not_become_one():
     with pytest.raises(fw.DataError, match="'x' mixes numbers with other values"):
         as_read(pd.DataFrame({"x": [5, dt.date(2020, 1, 1)]}))
+
+
+def test_a_name_in_another_case_is_suggested():
+    with pytest.raises(fw.DataError, match="Did you mean 'WT'"):
+        fw.fit(LM, CARS.rename({"wt": "WT"}))

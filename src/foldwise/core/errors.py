@@ -57,7 +57,8 @@ def counted(count: int, noun: str) -> str:
 def suggest(name: object, options: Iterable[str]) -> str:
     """A sentence that offers the nearest option, or else lists them."""
     choices = list(options)
-    if close := difflib.get_close_matches(str(name), choices, n=1):
+    alike = [c for c in choices if str(c).strip().casefold() == str(name).strip().casefold()]
+    if close := alike or difflib.get_close_matches(str(name), choices, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Choose from {listed(choices, 20)}." if choices else "There is none to choose from."
 

@@ -30,8 +30,10 @@ def misreading(levels: pl.Series) -> str | None:
     blank = levels.str.strip_chars().str.to_lowercase().is_in(_BLANKS)
     filled = levels.filter(~blank)
     if (dates := _if_most(filled, _DATE)) is not None:
+        others = filled.filter(~filled.str.contains(_DATE))
+        beside = f" beside {others[0]!r}" if others.len() else ""
         return (
-            f"dates that were read as text, such as {dates[0]!r}. Read the file with "
+            f"dates that were read as text, such as {dates[0]!r}{beside}. Read the file with "
             "`try_parse_dates=True` (in pandas, `parse_dates=`), or convert the column with "
             ".str.to_date(format) or .str.to_datetime(format), and then use step_date()"
         )
@@ -59,6 +61,6 @@ def _among_numbers(filled: pl.Series, blanks: pl.Series) -> str | None:
     # No number is written with a leading zero.
     if measured.is_empty() and numbers.str.contains(r"^0\d").any():
         return None
-    words = filled.filter(~filled.str.contains(_NUMBER))
-    culprit: str | None = next(iter(pl.concat([blanks, words, measured])), None)
+    unread = filled.filter(filled.cast(pl.Float64, strict=False).is_null())
+    culprit: str | None = next(iter(pl.concat([blanks, unread, measured])), None)
     return culprit

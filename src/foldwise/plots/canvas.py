@@ -74,6 +74,29 @@ def top_down(plot: Any, height: float, width: float = 7) -> Any:
     return plot + order + p9.theme(figure_size=(width, height))
 
 
+def ranges(
+    labels: pl.Series,
+    middle: pl.Series,
+    low: pl.Series,
+    high: pl.Series,
+    panel: pl.Series | None,
+    color: pl.Series | None = None,
+) -> Any:
+    """A point with its range for each label, from the top down, in panels with their own scales."""
+    p9 = plotnine()
+    plot = chart(x=middle, y=labels.alias(""), xmin=low, xmax=high, color=color, panel=panel)
+    panels = 1 if panel is None else panel.n_unique()
+    across = 2 if panels == 4 else min(panels, 3)
+    if panel is not None:
+        plot += p9.facet_wrap("panel", ncol=across, scales="free_x")
+    height = 0.7 + -(-panels // across) * (0.7 + 0.24 * labels.n_unique())
+    plot += p9.geom_segment(
+        p9.aes(x="xmin", xend="xmax", yend="y"), na_rm=True, **ink_unless(color)
+    )
+    plot += p9.geom_point(size=2, na_rm=True, **ink_unless(color))
+    return top_down(plot + p9.theme(panel_spacing_x=0.04), min(max(height, 2.2), 20))
+
+
 def ink_unless(column: pl.Series | None) -> dict[str, str]:
     """The colour of a layer, unless a column decides it."""
     return {"color": INK} if column is None else {}

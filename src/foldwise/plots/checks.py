@@ -6,8 +6,7 @@ import polars as pl
 
 from foldwise.compare.dry_run import DryRun
 from foldwise.plots.autoplot import autoplot, draws
-from foldwise.plots.canvas import INK, chart, joined, plotnine
-from foldwise.plots.comparisons import ranges
+from foldwise.plots.canvas import INK, chart, joined, plotnine, ranges
 
 
 @autoplot.register(DryRun)

@@ -6,17 +6,20 @@ import numpy as np
 import polars as pl
 
 from foldwise.core.checks import Count
+from foldwise.core.errors import listed
 from foldwise.explain.shapley_values import BASELINE
 from foldwise.plots.autoplot import draws
 from foldwise.plots.canvas import (
     ACCENT,
     FAINT,
     INK,
+    as_text,
     chart,
     ink_unless,
     joined,
     layer_data,
     plotnine,
+    ranges,
     top_down,
 )
 
@@ -35,17 +38,16 @@ def _importance(frame: pl.DataFrame, top: Count = 15) -> Any:
     p9, shown = plotnine(), _first_variables(frame, top)
     x = shown["importance"].alias(f"how much worse {shown['.metric'][0]} gets when shuffled")
     margin = shown["std_err"]
-    plot = chart(x=x, y=shown["variable"].alias(""), xmin=x - margin, xmax=x + margin)
-    plot += p9.geom_vline(xintercept=0, color=FAINT)
-    plot += p9.geom_errorbarh(height=0, color=INK, na_rm=True)
-    return _sideways(plot + p9.geom_point(color=INK, size=2), shown["variable"].n_unique())
+    plot = ranges(shown["variable"], x, x - margin, x + margin, panel=None)
+    return plot + p9.geom_vline(xintercept=0, color=FAINT)
 
 
 @draws("variable", "value", "level", ".target", ".row", ".estimate")
 def _dependence(frame: pl.DataFrame) -> Any:
     """Numbers and levels cannot share an axis, so of a mix the kind that comes first is drawn."""
     p9, numeric = plotnine(), frame["value"][0] is not None
-    frame = frame.filter(pl.col("value").is_not_null() == numeric)
+    drawn = pl.col("value").is_not_null() == numeric
+    frame, rest = frame.filter(drawn), frame.filter(~drawn)["variable"].unique(maintain_order=True)
     x, several = "value" if numeric else "level", frame[".target"].n_unique() > 1
     mean, single = (
         frame.filter(pl.col(".row").is_null() == averaged) for averaged in (True, False)
@@ -60,6 +62,10 @@ def _dependence(frame: pl.DataFrame) -> Any:
         panel=mean["variable"],
         scales="free_x",
     )
+    if not rest.is_empty():
+        plot += p9.labs(
+            caption=as_text(f"Not shown, since numbers and levels share no axis: {listed(rest)}")
+        )
     if not single.is_empty():
         curve = single[".target"] + single[".row"].cast(pl.String)
         lines = layer_data(

@@ -1,5 +1,6 @@
 """Plots of results: scores by split, tuning curves, and the course of a search."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -34,6 +35,7 @@ from foldwise.search.history import ITER
 from foldwise.search.pareto import pareto_front
 
 _MOST_LINES = 12
+_LETTERS_ACROSS = 80
 
 
 @autoplot.register(Result)
@@ -127,17 +129,15 @@ def _marginals(result: Result, measures: Sequence[Measure]) -> Any:
 
 def _long(result: Result, summary: pl.DataFrame) -> pl.DataFrame:
     """Every parameter as numbers in one column: `value`, its `panel`, and the summary's `row`."""
-    frames = []
+    frames, width = [], max(_LETTERS_ACROSS // len(result.about.parameters), 1)
     for parameter, values in zip(
         result.about.parameters, parameter_columns(result, summary), strict=True
     ):
         if not values.dtype.is_numeric():
             levels = values.cast(pl.String).drop_nulls().unique().sort()
-            key = "\n".join(f"{i}: {level}" for i, level in enumerate(levels, 1))
-            panel, numbers = (
-                f"{values.name}\n{key}",
-                values.cast(pl.String).cast(pl.Enum(levels)).to_physical() + 1,
-            )
+            key = ", ".join(f"{i}={level}" for i, level in enumerate(levels, 1))
+            panel = f"{values.name}\n{textwrap.fill(key, width, break_long_words=False)}"
+            numbers = values.cast(pl.String).cast(pl.Enum(levels)).to_physical() + 1
         elif _on_log_scale(parameter, values):
             panel, numbers = f"log10 {values.name}", values.log10()
         else:

@@ -10,6 +10,7 @@ from foldwise.core.frames import FrameLike, as_frame, check_new_names, frame_of
 from foldwise.core.space import check_closed
 from foldwise.core.table import Table
 from foldwise.core.verbs import Subjects, verb
+from foldwise.models.setters import with_engines_for
 from foldwise.recipes.prepped import analysis_of, as_split
 from foldwise.splits.split import Split
 from foldwise.workflows.building import WORKFLOW, Preprocessor, as_workflow
@@ -48,8 +49,9 @@ def fit_split(
     workflow: Workflow, split: Split, seed: int, modes: frozenset[str] | None = None
 ) -> FittedWorkflow:
     check_closed(workflow, "fit()")
-    workflow.check()
     rows = open_rows(workflow, split, "fit()", seed=seed, modes=modes, used=split.analysis_rows)
+    workflow = with_engines_for(workflow, rows.task.mode.name)
+    workflow.check()
     return workflow.fit_rows(analysis_of(split, rows))
 
 
