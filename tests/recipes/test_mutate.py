@@ -134,3 +134,9 @@ def test_mistakes_are_named():
         step_mutate(z="x * 2")
     with pytest.raises(DataError, match=r"step_mutate \(step 1\).*'xx'.*Did you mean 'x'"):
         mutated(z=pl.col("xx"))
+
+
+def test_the_order_of_expressions_is_part_of_the_step():
+    start, twice, more = recipe("~ x"), pl.col("x") * 2, pl.col("x") + 1
+    assert start >> step_mutate(a=twice, x=more) != start >> step_mutate(x=more, a=twice)
+    assert start >> step_log("x", base=2, offset=1) == start >> step_log("x", offset=1, base=2)

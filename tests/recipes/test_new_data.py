@@ -1,5 +1,6 @@
 """New data of other types than the training rows, and columns that are degenerate in them."""
 
+import contextvars
 import datetime
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 
 from foldwise import *
+from foldwise.core.threads import THREAD_SHARE
 
 DAY = datetime.date(2020, 1, 3)
 EMPTY = {"null": pl.Null, "float": pl.Float64, "text": pl.String, "date": pl.Date}
@@ -45,6 +47,11 @@ def test_dates_that_come_as_moments_still_count_in_days():
     assert baked["day_sin_1"].item() == pytest.approx(np.sin(2 * np.pi * 18264 / 7))
 
 
+def test_a_date_as_text_is_to_be_parsed():
+    with pytest.raises(DataError, match=r"str\.to_date"):
+        bake(prep(recipe("~ ."), pl.DataFrame({"day": [DAY]})), pl.DataFrame({"day": [str(DAY)]}))
+
+
 def test_a_duration_is_no_date():
     prepped = prep(recipe("~ ."), pl.DataFrame({"day": [DAY]}))
     with pytest.raises(DataError, match=r"'day' to be Date.*Duration"):
@@ -78,3 +85,16 @@ def test_long_columns_are_worked_in_blocks_with_the_same_answer():
     np.testing.assert_allclose(scaled, (x - x.mean(axis=0)) / x.std(axis=0, ddof=1), atol=1e-12)
     curves = (recipe("~ a") >> step_poly("a", degree=4) >> prep(data) >> bake(None)).to_numpy()
     np.testing.assert_allclose(curves.T @ curves, np.eye(4), atol=1e-10)
+
+
+def test_threads_change_nothing():
+    x = np.random.default_rng(0).normal(size=(70_000, 30))
+    data = pl.DataFrame(np.where(x > 2, np.nan, x), orient="row")
+    rec = recipe("~ .") >> step_impute_mean(all_predictors()) >> step_normalize(all_predictors())
+
+    def baked(threads):
+        THREAD_SHARE.set(threads)
+        return juice(prep(rec, data))
+
+    one, two = (contextvars.copy_context().run(baked, threads) for threads in (1, 2))
+    assert one.equals(two)

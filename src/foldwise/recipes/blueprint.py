@@ -1,7 +1,6 @@
 """New data, matched by name to the training columns."""
 
 import itertools
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -141,9 +140,11 @@ class Blueprint(Learned):
             )
             return _all_missing(expected, given.len())
         kind = expected.dtype if isinstance(expected, pl.Series) else self.template.kind(name)
+        dated = self.template.kind(name) == "date" and given.dtype == pl.String
+        cure = "Parse it, as with .str.to_date()." if dated else "Cast it."
         raise DataError(
             f"{where} needs {name!r} to be {kind}, as it was in "
-            f"training, but it is {given.dtype}, such as {given.drop_nulls()[0]!r}. Cast it."
+            f"training, but it is {given.dtype}, such as {given.drop_nulls()[0]!r}. {cure}"
         )
 
     def _as_in_training(self, column: Column, given: pl.Series, name: str) -> Column | None:
@@ -177,11 +178,11 @@ class Blueprint(Learned):
 def _is_empty(table: Table, name: str) -> bool:
     """The first row nearly always settles it, and this is asked for each column of each split."""
     column = table[name]
-    if isinstance(column, pl.Series):
-        return column.null_count() == table.height
     if isinstance(column, Nominal):
-        return all(code == MISSING for code in column.codes)
-    return all(map(math.isnan, column))
+        starts_well = table.height and column.codes[0] != MISSING
+    else:
+        starts_well = table.height and isinstance(column, np.ndarray) and column[0] == column[0]
+    return not starts_well and bool(table.missing(name).all())
 
 
 def _is_all_nan(given: pl.Series, expected: Column) -> bool:

@@ -1,11 +1,16 @@
-"""Arithmetic on numeric columns, in blocks small enough to stay in the processor's cache."""
+"""Arithmetic on numeric columns: in blocks that stay in the cache, and on threads if long."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from foldwise.core.table import Table
+from foldwise.core.threads import on_threads, threads_for
 from foldwise.core.values import Floats, read_only
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _CELLS_AT_ONCE = 2**16
 _SMALLEST_SQUARE = 1e-280
@@ -15,6 +20,12 @@ def blocks(count: int, cells_each: int) -> Iterator[slice]:
     """Runs of `count` rows or columns: many if they are short, and one at a time if long."""
     size = max(_CELLS_AT_ONCE // max(cells_each, 1), 1)
     return (slice(start, start + size) for start in range(0, count, size))
+
+
+def each(work: Callable[[T], R], parts: Iterable[T], height: int) -> list[R]:
+    """What `work` gives for each column or block. It must not warn, as it may run on a thread."""
+    parts = list(parts)
+    return list(on_threads(work, parts, threads_for(height * len(parts)) if parts[1:] else 1))
 
 
 def standardize(x: Floats, center: Floats | None, spread: Floats | None) -> Floats:
@@ -29,9 +40,12 @@ def standardize(x: Floats, center: Floats | None, spread: Floats | None) -> Floa
 def standardized(table: Table, names: Sequence[str], center: Floats, spread: Floats) -> Floats:
     """Some columns, centred and scaled, as a new (rows, columns) array in Fortran order."""
     made = np.empty((len(names), table.height))
-    for part in blocks(len(names), table.height):
-        np.concatenate([table[name] for name in names[part]], out=made[part].reshape(-1))
+
+    def fill(part: slice) -> None:
+        np.concatenate([np.asarray(table[n]) for n in names[part]], out=made[part].reshape(-1))
         standardize(made[part].T, center[part], spread[part])
+
+    each(fill, blocks(len(names), table.height), table.height)
     return made.T
 
 

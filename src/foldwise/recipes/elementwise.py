@@ -13,6 +13,7 @@ from foldwise.core.errors import DataError, counted, warn
 from foldwise.core.protocols import Learned, Rescaling
 from foldwise.core.table import Table
 from foldwise.core.values import Floats
+from foldwise.recipes.columnwise import each
 from foldwise.recipes.learned import terms_frame
 from foldwise.recipes.training import Training
 
@@ -31,7 +32,7 @@ class Curve(ABC):
         """Beyond what `forward` can give, this is its limit there, so that order is kept."""
 
 
-def check_defined(x: Floats, y: Floats, name: str, cure: str, *, finite: bool = False) -> None:
+def _check_defined(x: Floats, y: Floats, name: str, cure: str, *, finite: bool) -> None:
     """Refuse NaN made of real values, which would pass for missing, and report new infinities."""
     bad = np.flatnonzero(~np.isfinite(y))
     before, after = x[bad], y[bad]
@@ -49,11 +50,17 @@ def check_defined(x: Floats, y: Floats, name: str, cure: str, *, finite: bool = 
         warn(f"A step made {news} {cure}")
 
 
-def _forward(curve: Curve, name: str, is_outcome: bool, x: Floats) -> Floats:
+def _computed(curve: Curve, x: Floats) -> tuple[Floats, bool]:
+    """The curve's values, and whether they are all finite."""
     with np.errstate(all="ignore"):
         y = curve.forward(x)
-    if not np.isfinite(y).all():
-        check_defined(x.ravel(), y.ravel(), name, curve.cure, finite=is_outcome)
+    return y, bool(np.isfinite(y).all())
+
+
+def _forward(curve: Curve, outcome: str, x: Floats) -> Floats:
+    y, finite = _computed(curve, x)
+    if not finite:
+        _check_defined(x.ravel(), y.ravel(), outcome, curve.cure, finite=True)
     return y
 
 
@@ -85,18 +92,20 @@ class Transformed(Learned):
         return cls(dict.fromkeys(names, curve), train.outcome_among(names), undo, about)
 
     def apply(self, table: Table) -> Table:
-        return table.replace(
-            {
-                name: _forward(curve, name, name == self.outcome, table.numbers(name))
-                for name, curve in self.curves.items()
-            }
-        )
+        curves, made = self.curves, {}
+        found = each(lambda n: _computed(curves[n], table.numbers(n)), curves, table.height)
+        for name, (y, finite) in zip(curves, found, strict=True):
+            if not finite:
+                x = table.numbers(name)
+                _check_defined(x, y, name, curves[name].cure, finite=name == self.outcome)
+            made[name] = y
+        return table.replace(made)
 
     def rescaling(self) -> Rescaling | None:
         if self.outcome not in self.curves or self.outcome is None:
             return None
         known = self.curves[self.outcome], self.outcome
-        forward = functools.partial(_forward, *known, True)
+        forward = functools.partial(_forward, *known)
         return Rescaling(forward, functools.partial(_inverse, *known), self.undo)
 
     def tidy(self) -> pl.DataFrame:

@@ -151,7 +151,8 @@ class Step(Stage, Spec):
 
     verb: StepVerb
     terms: tuple[Any, ...] = field(converter=snapshot, eq=value_key)
-    args: Args = field(converter=Args)
+    # Order counts, since each of step_mutate's expressions may use earlier ones.
+    args: Args = field(converter=Args, eq=lambda args: (args, tuple(args)))
     given_id: str | None = None
     number: int = 1
 

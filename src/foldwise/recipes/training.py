@@ -12,7 +12,7 @@ from foldwise.core.nominal import Nominal
 from foldwise.core.rows import OUTCOME, Rows
 from foldwise.core.table import Kind, Table
 from foldwise.core.values import Floats, read_only
-from foldwise.recipes.columnwise import blocks, moments
+from foldwise.recipes.columnwise import blocks, each, moments
 from foldwise.recipes.selectors import as_selector
 
 T = TypeVar("T")
@@ -195,8 +195,8 @@ class Training:
 
     def moments(self, names: tuple[str, ...]) -> Floats:
         """The columns' means and standard deviations. Infinite values are refused."""
-        parts = blocks(len(names), self.rows.height)
-        found = [moments(self.matrix(names[part])) for part in parts]
+        height = self.rows.height
+        found = each(lambda p: moments(self.matrix(names[p])), blocks(len(names), height), height)
         return read_only(np.concatenate([np.empty((2, 0)), *found], axis=1))
 
     def rng(self) -> "np.random.Generator":

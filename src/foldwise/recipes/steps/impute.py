@@ -15,7 +15,7 @@ from foldwise.core.protocols import Learned
 from foldwise.core.table import Column, Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Array, Floats, Ints
-from foldwise.recipes.columnwise import mean
+from foldwise.recipes.columnwise import each, mean
 from foldwise.recipes.learned import terms_frame
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
@@ -44,7 +44,7 @@ class Filled(Learned):
             n: self._with_level(table, n, v) for n, v in self.values.items() if isinstance(v, str)
         }
         numbers = {n: v for n, v in self.values.items() if not isinstance(v, str)}
-        filled = {**levels, **_with_numbers(table, numbers)}
+        filled: dict[str, Column] = {**levels, **_with_numbers(table, numbers)}
         # A column's type must not depend on whether this batch had a gap.
         fractional = [
             n for n, value in self.values.items() if isinstance(value, float) and value % 1
@@ -68,11 +68,15 @@ class Filled(Learned):
 
 def _with_numbers(table: Table, values: Mapping[str, float]) -> dict[str, Floats]:
     """The columns that have gaps, filled. One large array is cheaper to get than many."""
-    gaps = {name: rows for name in values if len(rows := np.flatnonzero(table.missing(name)))}
+    found = each(lambda name: np.flatnonzero(table.missing(name)), values, table.height)
+    gaps = {name: rows for name, rows in zip(values, found, strict=True) if len(rows)}
     filled = dict(zip(gaps, np.empty((len(gaps), table.height)), strict=True))
-    for name, column in filled.items():
-        column[:] = table[name]
-        column[gaps[name]] = values[name]
+
+    def fill(name: str) -> None:
+        filled[name][:] = table.numbers(name)
+        filled[name][gaps[name]] = values[name]
+
+    each(fill, gaps, table.height)
     return filled
 
 
@@ -105,26 +109,30 @@ def warn_if_empty(train: Training, names: list[str]) -> None:
 
 def fill_by(train: Training, names: tuple[str, ...], statistic: Callable[[Floats], Any]) -> Filled:
     """Fill numbers with a statistic of the observed values, and levels with the commonest."""
-    values: dict[str, float | str] = {}
-    empty = []
-    for name in names:
-        column = train.table[name]
-        if isinstance(column, Nominal):
+
+    def learn(name: str) -> float | str | None:
+        if isinstance(column := train.table[name], Nominal):
             counts = column.counts()
-            found = bool(counts.any())
-            values[name] = column.levels[int(counts.argmax())] if found else UNKNOWN
-        else:
-            found = len(x := train.observed(name)) > 0
-            with np.errstate(invalid="ignore"):
-                values[name] = value = float(statistic(x)) if found else 0.0
-            if not np.isfinite(value):
-                raise DataError(
-                    f"It cannot learn from the infinite values in {name!r}. Replace them first."
-                )
-        if not found:
-            empty.append(name)
-    warn_if_empty(train, empty)
-    return Filled(values)
+            return column.levels[int(counts.argmax())] if counts.any() else None
+        if not len(x := train.observed(name)):
+            return None
+        with np.errstate(invalid="ignore"):
+            value = float(statistic(x))
+        if not np.isfinite(value):
+            raise DataError(
+                f"It cannot learn from the infinite values in {name!r}. Replace them first."
+            )
+        return value
+
+    found = dict(zip(names, each(learn, names, train.rows.height), strict=True))
+    warn_if_empty(train, [name for name, value in found.items() if value is None])
+    return Filled(
+        {n: _stand_in(train, n) if value is None else value for n, value in found.items()}
+    )
+
+
+def _stand_in(train: Training, name: str) -> float | str:
+    return UNKNOWN if train.table.kind(name) == "nominal" else 0.0
 
 
 def median(x: Floats) -> float:
@@ -200,7 +208,7 @@ def step_impute_constant(
             raise DataError(
                 f"It cannot fill {name!r} ({kind}) with {value!r}. Narrow the selector."
             )
-        values[name] = (UNKNOWN if kind == "nominal" else 0.0) if value is None else value
+        values[name] = _stand_in(train, name) if value is None else value
     return Filled(values, set_aside=True)
 
 
