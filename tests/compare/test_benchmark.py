@@ -60,6 +60,21 @@ def test_events_may_differ():
         rank_results(results)
 
 
+@pytest.mark.parametrize("compare", [rank_results, compare_models])
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        (recipe("mpg ~ wt") >> step_log("mpg", undo=False) >> linear_reg(), "different scales"),
+        (recipe("mpg ~ wt") >> linear_reg() >> add_case_weights("cyl"), "different case weights"),
+    ],
+)
+def test_scores_that_measure_different_things_name_no_winner(compare, other, cause):
+    workflows = {"plain": workflow("mpg ~ wt", linear_reg()), "other": other}
+    results = benchmark(workflows, {"cars": vfold_cv(datasets.mtcars(), v=3)}, metrics=rmse)
+    with pytest.raises(DataError, match=cause):
+        compare(results)
+
+
 def test_equal_leading_steps_are_prepped_once():
     calls = []
     steps = recipe("mpg ~ .") >> counting_step(calls)()

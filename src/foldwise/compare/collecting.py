@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from foldwise.compare.pairing import warn_if_unlike
+from foldwise.compare.pairing import check_alike
 from foldwise.compare.result_set import (
     TASK,
     WFLOW_ID,
@@ -171,7 +171,7 @@ def ranking(
     entries: Sequence[Entry], metric: Any, eval_time: float | None, best_only: bool, where: str
 ) -> pl.DataFrame:
     """`rank_results` for the entries of one task."""
-    warn_if_unlike([(entry.label, entry.result) for entry in entries], where)
+    check_alike([(entry.label, entry.result) for entry in entries], where)
     measure = shared_measure(entries, metric, eval_time, where)
     parts = []
     for entry in entries:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.compare.collecting import best_config, has_scores, measure_in, shared_measure
-from foldwise.compare.pairing import check_paired, warn_if_unlike
+from foldwise.compare.pairing import check_alike, check_paired
 from foldwise.compare.result_set import TASK, Entry, ResultSet, stacked
 from foldwise.compare.schemes import CorrectedT, design_of, overlap, score_matrix
 from foldwise.compare.sets import named_items
@@ -74,7 +74,7 @@ def compare_models(
         entries = results.on(task)
         named = [(entry.label, entry.result) for entry in entries]
         check_paired(named, _WHERE)
-        warn_if_unlike(named, _WHERE)
+        check_alike(named, _WHERE)
         measure = shared_measure(entries, metric, eval_time, _WHERE)
         names, scores = _contenders(entries, measure, every_candidate=whole)
         first, second = _pairs(names, reference)

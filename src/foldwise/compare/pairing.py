@@ -41,21 +41,25 @@ def _same_data(first: Result, second: Result) -> bool:
     return shown[0].height != shown[1].height or same_rows(*shown)
 
 
-def warn_if_unlike(results: Named, where: str) -> None:
-    """A metric of one name measures something else under other weights, events or scales."""
+def check_alike(results: Named, where: str) -> None:
+    """A metric of one name measures something else under other weights, scales or events."""
     sources = [(label, result.source) for label, result in results if result.source]
     for label, source in sources[1:]:
         name, first = sources[0]
-        events = {first.job.rows.task.event, source.job.rows.task.event} - {None}
+        beside = f"{where} sets {name} beside {label}, but they were scored"
         scales = {new_scale(first.workflow), new_scale(source.workflow)}
-        unlike = {
-            "events": len(events) > 1,
-            "case weights": value_key(first.job.weights) != value_key(source.job.weights),
-            "scales (a step has undo=False)": len(scales) > 1,
-        }
-        if what := next((what for what, differs in unlike.items() if differs), None):
-            warn(
-                f"{where} sets {name} beside {label}, but they were scored with different {what}, "
-                "so their numbers may not measure the same thing."
+        if len(scales) > 1 and () in scales:
+            raise DataError(
+                f"{beside} on different scales, since only one has a step with undo=False. Let "
+                "that step be undone, or give it to both."
             )
-            return
+        if value_key(first.job.weights) != value_key(source.job.weights):
+            raise DataError(
+                f"{beside} with different case weights. Give both the same weights, with "
+                "add_case_weights(..., fit=False) where the fit is not to use them."
+            )
+        # Two steps may give one scale, and many metrics do not depend on the event.
+        events = {first.job.rows.task.event, source.job.rows.task.event} - {None}
+        if len(scales) > 1 or len(events) > 1:
+            what = "events" if len(events) > 1 else "steps with undo=False"
+            warn(f"{beside} with different {what}, so their numbers may not measure one thing.")
