@@ -1,4 +1,5 @@
 import itertools
+import weakref
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, Random
 from sklearn.tree import DecisionTreeRegressor
 
 from foldwise import *
+from foldwise.models.engines import forest
 from tests.models.rows import (
     MODES,
     fit_grid,
@@ -280,3 +282,19 @@ def test_numbers_beyond_single_precision_are_named(spec, column):
         fit(spec, "y ~ .", data.with_columns(pl.col(column) * 1e40))
     centred = fit(recipe("y ~ .") >> step_center(column) >> spec, seconds)
     assert predict(centred, seconds)[".pred"].n_unique() > 2
+
+
+def test_a_search_lets_one_forest_go_before_it_grows_the_next(monkeypatch):
+    grown, alive, original = [], [], forest.grow_forest
+
+    def watched(estimator, *data):
+        alive.append(sum(earlier() is not None for earlier in grown))
+        grown.append(weakref.ref(estimator))
+        original(estimator, *data)
+
+    monkeypatch.setattr(forest, "grow_forest", watched)
+    wf = workflow("y ~ .", rand_forest(trees=2, mtry=tune()))
+
+    tune_grid(wf, initial_split(simulated("regression")), grid={"mtry": [1, 2, 3]}, workers=1)
+
+    assert alive == [0, 0, 0]

@@ -183,6 +183,18 @@ def test_boosting_refuses_gaps_and_weights_however_it_learns_its_mode(mode):
     assert not predict(fit(rand_forest(trees=5), FORMULA, gappy), gappy).to_series().has_nulls()
 
 
+def test_the_engine_that_steps_in_is_the_one_that_checks_the_arguments():
+    spec, split = boost_tree(trees=3, sample_size=0.5, loss_reduction=1e-4), initial_split(RATS)
+    named = spec >> set_engine("sksurv")
+
+    inferred, explicit = (fit_resamples(workflow(FORMULA, s), split) for s in (spec, named))
+
+    assert inferred[".estimate"].equals(explicit[".estimate"])
+    assert predict(fit(spec, FORMULA, TRAIN), TEST).equals(
+        predict(fit(named, FORMULA, TRAIN), TEST)
+    )
+
+
 def test_curves_are_nested_as_in_tidymodels():
     fitted = fit(COX, FORMULA, TRAIN)
 

@@ -180,7 +180,7 @@ class Engine:
     for each, in order. `refits` are those of them that share only preparation, so that each value
     still costs a fit. `check` refuses settings at the door, before any rows are touched.
     `ranges` are default ranges, for engine arguments or in place of the model's. An engine that
-    `steps_in` takes over from the default engine, whose needs it must accept, for its own modes.
+    `steps_in` takes over from the default engine when the mode is one of its own.
     """
 
     name: str

@@ -184,9 +184,13 @@ class ModelSpec(Model):
                 f"Every training row is of class {design.classes[0]!r}, so it is always predicted."
             )
             fits = [OnlyClass()] * len(members)
+        elif design.mode in self.definition.modes:
+            fits = self.definition.fit(design, [member.settings() for member in members])
         else:
-            engine = self.engine_for(design.mode)
-            fits = engine.fit(design, [member.settings() for member in members])
+            raise SpecError(
+                f"{self!r} got a {design.mode} problem, which its engine cannot do. "
+                "Give it that `mode`, or choose another model."
+            )
         names, n_levels = design.x.names, len(rows.task.levels)
         for member, fit in zip(members, fits, strict=True):
             yield FittedModel(member, fit, names, design.present, n_levels)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -80,7 +81,8 @@ class ForestFit(EngineFit):
     names: tuple[str, ...]
 
     def predict(self, x: Table, request: Request) -> Array:
-        every = x.cached(self.grown, lambda: self.grown.predictions(x), slot="forest")
+        # A weak key, so that a search does not hold one forest while it grows the next.
+        every = x.cached(weakref.ref(self.grown), lambda: self.grown.predictions(x), slot="forest")
         own: Array = every[self.grown.sizes.index(self.size)]
         return own.copy() if request.type == "prob" else own[:, 0].copy()
 

@@ -8,7 +8,6 @@ import numpy as np
 from attrs import evolve, frozen
 
 from foldwise.core.censored import CENSORED
-from foldwise.core.errors import DataError, SpecError, listed
 from foldwise.core.table import Table
 from foldwise.core.values import Array, Floats
 from foldwise.models.boosting import boost_tree
@@ -53,7 +52,6 @@ class _CoxBooster(Booster):
     model: Any
 
     def staged(self, x: Table, rounds: Sequence[int]) -> Iterator[Array]:
-        _refuse_missing(x)
         matrix, scores = rows32(x), np.zeros(x.height)
         for count, tree in enumerate(self.model.estimators_[: rounds[-1], 0], 1):
             scores = scores + self.model.learning_rate * tree.tree_.predict(matrix)[:, 0]
@@ -72,7 +70,6 @@ class _Watcher:
     """Scores the rows set aside after each round, and says when to stop."""
 
     def __init__(self, held: Design, factors: Floats, patience: int) -> None:
-        _refuse_missing(held.x)
         self.likelihood, self.patience = PartialLikelihood.of(held, "breslow"), patience
         self.matrix = (rows32(held.x) * factors).astype(np.float32)
         self.scores = np.zeros((1, held.x.height))
@@ -110,22 +107,7 @@ def _sorted_loss(model: Any) -> Iterator[None]:
     model._loss = CoxPH()
 
 
-def _refuse_missing(x: Table) -> None:
-    """`Needs` say so too, but they are another engine's while the mode is left to be inferred."""
-    if gappy := [name for name in x.names if x.missing(name).any()]:
-        raise DataError(
-            f"Boosting for censored times cannot take the missing values in {listed(gappy)}. "
-            "Impute them, as with step_impute_median() or step_impute_mode()."
-        )
-
-
 def _train(design: Design, settings: Settings, rounds: int) -> Run:
-    _refuse_missing(design.x)
-    if design.weights is not None:
-        raise SpecError(
-            "Boosting for censored times cannot take case weights. Choose another model, or weigh "
-            "only the metrics with add_case_weights(..., fit=False)."
-        )
     data = Magnified.of(design, settings)
     params = translated(settings, _SAME) | {
         "n_estimators": rounds,

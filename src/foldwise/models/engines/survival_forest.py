@@ -1,6 +1,7 @@
 """Survival forests, grown by scikit-survival. The largest answers every `trees`."""
 
 import math
+import weakref
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -87,10 +88,10 @@ class SurvivalForestFit(EngineFit):
 
     def predict(self, x: Table, request: Request) -> Array:
         grown = self.grown
-        nodes = x.cached(grown, lambda: grown.nodes(x), slot="forest")[:, : self.trees]
+        nodes = x.cached(weakref.ref(grown), lambda: grown.nodes(x), slot="forest")
 
         def answer(run: slice) -> Floats:
-            hazards = grown.hazards(nodes[run])
+            hazards = grown.hazards(nodes[run, : self.trees])
             if request.type == "risk":
                 return np.asarray(hazards.sum(axis=1))
             if request.type == "time":
