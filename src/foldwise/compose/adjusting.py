@@ -4,7 +4,7 @@ import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ParamSpec, cast
+from typing import Annotated, Any, Concatenate, ParamSpec, cast
 
 from attrs import evolve, field, frozen
 
@@ -18,7 +18,7 @@ from foldwise.core.rows import Rows
 from foldwise.core.signatures import Tunables
 from foldwise.core.tuning import Binder, Tune
 from foldwise.core.values import Args, Array, Floats
-from foldwise.core.verbs import Defines, Dispatcher
+from foldwise.core.verbs import Defined, Dispatcher
 from foldwise.workflows.building import WORKFLOW, as_workflow
 from foldwise.workflows.workflow import Workflow
 
@@ -128,7 +128,7 @@ def adjustment(
     settles: str = "",
     check: Callable[[Rows, Args], object] | None = None,
     **ranges: Tune,
-) -> Defines[Unadjusted, P, Correction, Model, Workflow]:
+) -> Callable[[Callable[Concatenate[Unadjusted, P], Correction]], Defined[Model, P, Workflow]]:
     """Define an adjustment from a function that returns what it learned.
 
     `settles` names what it has the last word on, if anything after it would undo that. `check`

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import (
     TYPE_CHECKING,
+    Annotated,
     Any,
     Concatenate,
     Generic,
@@ -36,7 +37,6 @@ P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 Given = TypeVar("Given")
-Made = TypeVar("Made")
 In_contra = TypeVar("In_contra", contravariant=True)
 Out_co = TypeVar("Out_co", covariant=True)
 
@@ -318,15 +318,17 @@ class Verb(Protocol[In_contra, P, Out_co]):
     def register(self, subject: Any) -> Callable[[T], T]: ...
 
 
-# A decorator that makes, of a function from T to Made, a verb from Given to R. Type checkers see
-# through the alias. jedi does not, so it completes the function's own parameters, and not `*args`.
-Defines = Callable[[Callable[Concatenate[T, P], Made]], Verb[Given, P, R]]
+# What a decorator returns. Type checkers see a `Verb`. jedi cannot list a `Verb`'s parameters, nor
+# see through this, so it completes those of the decorated function.
+Defined = Annotated[Verb[Given, P, R], "opaque to jedi"]
 
 
 @overload
-def verb(subject: Subject[Given, T]) -> Defines[T, P, R, Given, R]: ...
+def verb(
+    subject: Subject[Given, T],
+) -> Callable[[Callable[Concatenate[T, P], R]], Defined[Given, P, R]]: ...
 @overload
-def verb(subject: type[T]) -> Defines[T, P, R, T, R]: ...
+def verb(subject: type[T]) -> Callable[[Callable[Concatenate[T, P], R]], Defined[T, P, R]]: ...
 def verb(subject: Any) -> Any:
     """Make a verb of a function whose first parameter is its subject."""
 

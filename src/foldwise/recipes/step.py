@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, ParamSpec, cast
+from typing import Any, Concatenate, ParamSpec, cast
 
 from attrs import evolve, field, frozen
 
@@ -14,7 +14,7 @@ from foldwise.core.rows import OUTCOME, Rows
 from foldwise.core.signatures import Tunables
 from foldwise.core.tuning import Binder, Spec, Tune
 from foldwise.core.values import Args, snapshot, value_key
-from foldwise.core.verbs import Defines, Dispatcher, instance_of
+from foldwise.core.verbs import Defined, Dispatcher, instance_of
 from foldwise.recipes.learned import located
 from foldwise.recipes.recipe import Recipe
 from foldwise.recipes.selectors import Term, as_selector
@@ -121,7 +121,7 @@ class StepVerb(Dispatcher):
 
 def step(
     *, check: Callable[..., None] | None = None, skip: bool = False, **ranges: Tune
-) -> Defines[Training, P, Lesson, Recipe, Recipe]:
+) -> Callable[[Callable[Concatenate[Training, P], Lesson]], Defined[Recipe, P, Recipe]]:
     """Define a step from a function of the training rows that returns what it learned.
 
     `*terms: Term` must not be empty (under another name it may be), and any argument before it is
