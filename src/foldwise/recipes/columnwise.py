@@ -1,11 +1,10 @@
 """Arithmetic on numeric columns: in blocks that stay in the cache, and on threads if long."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
-from foldwise.core.table import Table
 from foldwise.core.threads import on_threads, threads_for
 from foldwise.core.values import Floats, read_only
 
@@ -35,18 +34,6 @@ def standardize(x: Floats, center: Floats | None, spread: Floats | None) -> Floa
     if spread is not None and (spread != 1).any():
         x /= np.where(spread == 0, np.inf, spread)
     return x
-
-
-def standardized(table: Table, names: Sequence[str], center: Floats, spread: Floats) -> Floats:
-    """Some columns, centred and scaled, as a new (rows, columns) array in Fortran order."""
-    made = np.empty((len(names), table.height))
-
-    def fill(part: slice) -> None:
-        np.concatenate([np.asarray(table[n]) for n in names[part]], out=made[part].reshape(-1))
-        standardize(made[part].T, center[part], spread[part])
-
-    each(fill, blocks(len(names), table.height), table.height)
-    return made.T
 
 
 def moments(x: Floats) -> tuple[Floats, Floats]:

@@ -40,18 +40,17 @@ class Filled(Learned):
     set_aside: bool = False
 
     def apply(self, table: Table) -> Table:
-        levels = {
-            n: self._with_level(table, n, v) for n, v in self.values.items() if isinstance(v, str)
-        }
-        numbers = {n: v for n, v in self.values.items() if not isinstance(v, str)}
-        filled: dict[str, Column] = {**levels, **_with_numbers(table, numbers)}
+        made = each(functools.partial(self._filled, table), self.values, table.height)
+        filled = dict(zip(self.values, made, strict=True))
         # A column's type must not depend on whether this batch had a gap.
         fractional = [
             n for n, value in self.values.items() if isinstance(value, float) and value % 1
         ]
         return as_floats(table.replace(filled, same_types=True), fractional)
 
-    def _with_level(self, table: Table, name: str, value: str) -> Nominal:
+    def _filled(self, table: Table, name: str) -> Column:
+        if not isinstance(value := self.values[name], str):
+            return filled_at(table, name, np.flatnonzero(table.missing(name)), value)
         column = table.nominal(name)
         levels = column.levels if value in column.levels else (*column.levels, value)
         codes = np.where(column.codes == MISSING, levels.index(value), column.codes)
@@ -64,20 +63,6 @@ class Filled(Learned):
         if any(isinstance(value, str) for value in values):
             return terms_frame(self.values, value=[str(value) for value in values])
         return terms_frame(self.values, value=pl.Series(values, dtype=pl.Float64))
-
-
-def _with_numbers(table: Table, values: Mapping[str, float]) -> dict[str, Floats]:
-    """The columns that have gaps, filled. One large array is cheaper to get than many."""
-    found = each(lambda name: np.flatnonzero(table.missing(name)), values, table.height)
-    gaps = {name: rows for name, rows in zip(values, found, strict=True) if len(rows)}
-    filled = dict(zip(gaps, np.empty((len(gaps), table.height)), strict=True))
-
-    def fill(name: str) -> None:
-        filled[name][:] = table.numbers(name)
-        filled[name][gaps[name]] = values[name]
-
-    each(fill, gaps, table.height)
-    return filled
 
 
 def as_floats(table: Table, names: Iterable[str]) -> Table:

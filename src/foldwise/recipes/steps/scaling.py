@@ -1,6 +1,7 @@
 """Steps that shift and stretch numeric columns."""
 
 import functools
+import itertools
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from foldwise.core.errors import SpecError
 from foldwise.core.protocols import Learned, Rescaling
 from foldwise.core.table import Table
 from foldwise.core.values import Floats, read_only
-from foldwise.recipes.columnwise import standardized
+from foldwise.recipes.columnwise import blocks, each, standardize
 from foldwise.recipes.selectors import Term
 from foldwise.recipes.step import step
 from foldwise.recipes.training import Training
@@ -42,14 +43,21 @@ class Rescaled(Learned):
     limits: tuple[float, float] | None = None
 
     def apply(self, table: Table) -> Table:
-        x = standardized(table, self.terms, self.shift, self.spread)
+        # Memory that was freed in small pieces is reused, where one large matrix would add to it.
+        parts = blocks(len(self.terms), table.height)
+        made = each(functools.partial(self._rescaled, table), parts, table.height)
+        return table.replace(dict(zip(self.terms, itertools.chain(*made), strict=True)))
+
+    def _rescaled(self, table: Table, part: slice) -> Floats:
+        """Some of the terms, as an array of (columns, rows)."""
+        x = standardize(table.matrix(self.terms[part]), self.shift[part], self.spread[part])
         if self.offset:
             x += self.offset
         if self.limits:
             # Clipping the outcome could not be undone.
-            free = np.array([name == self.outcome for name in self.terms], dtype=bool)
+            free = np.array([name == self.outcome for name in self.terms[part]], dtype=bool)
             np.clip(x, *self.limits, out=x, where=~free)
-        return table.replace_matrix(self.terms, x)
+        return x.T
 
     def rescaling(self) -> Rescaling | None:
         if self.outcome is None:
