@@ -93,3 +93,9 @@ def test_every_verb_keeps_its_name_signature_and_docstring(verb):
 
 def test_then_puts_any_function_in_a_chain():
     assert CARS >> then(pl.DataFrame.sort, "mpg", descending=True) >> then(len) == 32
+
+
+def test_only_keywords_that_act_in_order_compare_in_order():
+    x = pl.col("x")
+    assert vfold_cv(v=3, seed=1) == vfold_cv(seed=1, v=3)
+    assert step_mutate(a=x * 2, x=x + 1) != step_mutate(x=x + 1, a=x * 2)

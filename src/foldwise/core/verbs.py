@@ -94,6 +94,14 @@ class Call(Pipe[Any, Any]):
     function: Callable[..., Any]
     args: tuple[Any, ...] = field(converter=snapshot, eq=value_key)
     kwargs: Args = field(converter=Args)
+    _order: tuple[str, ...] = field(init=False)
+
+    @_order.default
+    def _free_keywords(self) -> tuple[str, ...]:
+        """Those that name no parameter, as in step_mutate(), act in the order given."""
+        is_verb = isinstance(self.function, Dispatcher)
+        declared = inspect.signature(self.function).parameters if is_verb else ()
+        return tuple(name for name in self.kwargs if name not in declared)
 
     def __call__(self, subject: Any, /) -> Any:
         apply = self.function.apply if isinstance(self.function, Dispatcher) else self.function
