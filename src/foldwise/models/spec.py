@@ -1,7 +1,7 @@
 """Model specifications, and how a model and its engines are defined."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, ParamSpec, Self, TypeVar
+from typing import Annotated, Any, Generic, ParamSpec, Self, TypeVar
 
 from attrs import evolve, field, frozen
 
@@ -81,9 +81,13 @@ class ModelType(Definition, Generic[P]):
         return register
 
 
+# As `Defined` does for verbs, this lets editors complete the declaration's keywords.
+DefinedModel = Annotated[ModelType[P], "opaque to jedi"]
+
+
 def model(
     *, space: tuple[str, ...] = (), instead: Mapping[str, str] | None = None, **ranges: Tune
-) -> Callable[[Callable[P, None]], ModelType[P]]:
+) -> Callable[[Callable[P, None]], DefinedModel[P]]:
     """Define a model from its signature, with a default range for each tunable argument."""
     return lambda declaration: ModelType(declaration, ranges, space, instead or {})
 

@@ -20,7 +20,7 @@ from foldwise.models.engines.common import SUPERVISED
 from foldwise.models.engines.functions import fit_functions, named_parameters
 from foldwise.models.engines.wrapped import Template, fit_estimators, mode_of
 from foldwise.models.fitted import FittedModel
-from foldwise.models.spec import ModelSpec, ModelType
+from foldwise.models.spec import DefinedModel, ModelSpec, ModelType
 
 __all__ = ["custom_model", "sklearn_model"]
 
@@ -126,7 +126,7 @@ class _WrapperType(ModelType[P]):
         return self.spec(self, engine, mode, given | more)
 
 
-def _wrapper(spec: type[_WrapperSpec]) -> Callable[[Callable[P, None]], ModelType[P]]:
+def _wrapper(spec: type[_WrapperSpec]) -> Callable[[Callable[P, None]], DefinedModel[P]]:
     return lambda declaration: _WrapperType(declaration, spec)
 
 
