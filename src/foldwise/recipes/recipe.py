@@ -188,7 +188,10 @@ def update_role(
 
 @verb(Recipe)
 def add_role(recipe: Recipe, *terms: Term, new_role: str = PREDICTOR) -> Recipe:
-    """Refused, because a column has one role. Use `update_role`, which replaces it."""
+    """Refused, because a column has one role. Use `update_role`, which replaces it.
+
+    >>> rec = recipe("mpg ~ .") >> update_role("cyl", new_role="id")
+    """
     raise SpecError(
         f"add_role() would give columns a second role, {new_role!r}, but a column has one. "
         f"update_role(..., new_role={new_role!r}) replaces it, and only predictors reach the "
