@@ -242,3 +242,11 @@ def test_other_mistakes_are_refused():
         fit(recipe(FORMULA) >> step_log("time") >> COX, TRAIN)
     with pytest.raises(ArgumentError, match="'loss'"):
         fit(boost_tree() >> set_engine("sksurv", loss="squared"), FORMULA, TRAIN)
+
+
+def test_a_forest_inside_a_filter_takes_its_mode_from_the_outcome():
+    def kept(forest):
+        steps = recipe("Surv(time, status) ~ rx + sex") >> step_select_top(score=forest, n=1)
+        return bake(prep(steps, RATS), None)
+
+    assert kept(rand_forest(trees=10)).equals(kept(rand_forest("censored regression", trees=10)))

@@ -15,6 +15,7 @@ from foldwise.evaluate.listening import listening
 from foldwise.metrics.classes import accuracy
 from foldwise.metrics.probabilities import brier_class
 from foldwise.metrics.sets import DEFAULT_METRICS, as_metric_set
+from foldwise.models.setters import with_engines_for
 from foldwise.splits.internal import Folds, internal_splits
 from foldwise.workflows.workflow import Workflow
 
@@ -47,7 +48,7 @@ def forest_importance(rows: Rows, names: Sequence[str]) -> Floats:
 
 def shuffled_importance(workflow: Workflow, rows: Rows, names: Sequence[str]) -> Floats:
     """How much the loss on internal folds grows when each column is shuffled."""
-    rises = []
+    workflow, rises = with_engines_for(workflow, rows.task.mode.name), []
     # What these fits warn of, the fit that is scored will warn of too.
     with listening([]):
         for split in internal_splits(workflow.informed(rows), _FOLDS):
