@@ -25,7 +25,7 @@ from foldwise.evaluate.running.task import Stop
 from foldwise.evaluate.running.work import Work
 
 # Seconds of work left, from which a warm worker is worth a message, and a cold one its start.
-_WORTH_SENDING, _WORTH_STARTING = 0.025, 0.6
+_WORTH_SENDING, _WORTH_STARTING = 0.05, 0.6
 # Bytes of data that a second of work justifies copying. Large data must save far more time than
 # its copy takes, because every copy adds to the peak memory.
 _LARGE, _BYTES_A_SECOND, _LARGE_BYTES_A_SECOND = 32e6, 200e6, 10e6

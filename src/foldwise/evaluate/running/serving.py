@@ -5,6 +5,7 @@ It answers each order with "done", "refused" or "interrupted", after any number 
 
 import contextlib
 import faulthandler
+import gc
 import importlib
 import os
 import signal
@@ -32,6 +33,7 @@ THREAD_VARIABLES = (
 )  # fmt: skip
 _IDLE_SECONDS = 300
 _TICK = 0.05
+_WORTH_A_MESSAGE = 0.01
 
 
 @frozen
@@ -119,6 +121,8 @@ class _Server:
         for module in modules:
             with contextlib.suppress(Exception):
                 importlib.import_module(module)
+        # Or else each full collection walks all that the libraries hold, for a tenth of a second.
+        gc.freeze()
 
     def load(self, data: bytes | None, batch: bytes, where: Surroundings, lenient: bool) -> None:
         where.adopt()
@@ -147,7 +151,9 @@ class _Server:
         return cost
 
     def announce(self, unit: int, location: str, candidates: Candidates) -> None:
-        self.send_finished()
+        # Each message interrupts the caller's own fit, which costs more than a cheap cell is worth.
+        if sum(cell.seconds for cell in self.finished) > _WORTH_A_MESSAGE:
+            self.send_finished()
         self.status.begin(unit, location, [n for n, _ in candidates], self.stopwatch.now())
 
     def send_finished(self) -> None:
