@@ -1,5 +1,6 @@
 """Workloads that are no search: a million rows, one row, and the import."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -65,11 +66,12 @@ def in_a_new_process(height, n_jobs):
     command = [sys.executable, "-m", __name__, str(height), str(n_jobs)]
     child, peak = psutil.Popen(command, stdout=subprocess.PIPE), 0
     while child.poll() is None:
-        try:
-            peak = max(peak, sum(p.memory_info().rss for p in (child, *child.children(True))))
-        except psutil.NoSuchProcess:
-            continue
-        time.sleep(0.01)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            # Looking for the workers at every reading would take a core from the rivals.
+            processes = [child, *child.children(True)]
+            for _ in range(25):
+                peak = max(peak, sum(process.memory_info().rss for process in processes))
+                time.sleep(0.02)
     return Timing(*json.loads(child.stdout.read()), f"{peak / 1e9:.2f} GB at peak")
 
 

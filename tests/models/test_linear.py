@@ -240,3 +240,18 @@ for spec, outcome in [(linear_reg(), "mpg"), (logistic_reg(), "am"), (nearest_ne
 assert "scipy" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_counted_dummies_have_the_moments_of_plain_numbers(offset):
+    rng, height = np.random.default_rng(0), 5001
+    shares = [0, 1, 1e-3, 0.999, *rng.random(40)]
+    columns = [(rng.random(height) < share).view(np.int8) for share in shares]
+    columns[5:5] = [rng.normal(offset, 1, height), rng.integers(-2, 3, height, np.int8)]
+    columns += [np.full(height, offset + 0.1), rng.integers(9, size=height)]
+    found, plain = moments.Moments.of(columns, None), np.array(columns, dtype=float)
+    centred = plain - plain[:, :1]
+    np.testing.assert_allclose(found.means, plain.mean(axis=1), rtol=1e-13)
+    np.testing.assert_allclose(found.gram, np.cov(centred) * (height - 1), atol=1e-9, rtol=1e-12)
+    constant = moments.spreads(found.gram.diagonal() / height, found.means) == 0
+    assert np.flatnonzero(constant).tolist() == [0, 1, len(columns) - 2]

@@ -1,5 +1,6 @@
 """Means and cross-products of a table, a block of rows at a time, with no full float matrix."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ T = TypeVar("T")
 _BLOCK_CELLS = 2**19
 _FEWEST_BLOCK_ROWS = 2048
 _MANY_BLOCKS = 4
+_FEWEST_TO_COUNT = 32
 # A spread below this share of a column's mean is rounding error.
 ROUNDING = 1e-12
 
@@ -54,6 +56,9 @@ class Moments:
         height = len(columns[0])
         if weights is None and height <= _FEWEST_BLOCK_ROWS:
             return cls._of_block(np.array(columns, dtype=np.float64), None)
+        binary = np.array([weights is None and _is_binary(column) for column in columns])
+        if _FEWEST_TO_COUNT <= binary.sum() < len(columns):
+            return cls._with_dummies(columns, binary)
 
         def of_block(rows: slice, block: Floats) -> Moments | None:
             own = None if weights is None else weights[rows]
@@ -74,8 +79,50 @@ class Moments:
         return cls(total, means, gram + between @ between.T)
 
     @classmethod
+    def _with_dummies(cls, columns: Sequence[Array], binary: Array) -> "Moments":
+        """The products of two dummies are counted as bits, which is several times faster."""
+        height, order, count = len(columns[0]), np.argsort(~binary), int(binary.sum())
+        ordered = [columns[j] for j in order]
+        both = _joint_counts(ordered[:count])
+        rough = np.array([column.mean() for column in ordered[count:]])
+
+        def with_the_others(_: slice, block: Floats) -> Floats:
+            block[count:-1] -= rough[:, None]
+            return np.asarray(block @ block[count:-1].T)
+
+        # The product with a column of ones is each column's sum.
+        ones = np.broadcast_to(np.int8(1), height)
+        products = functools.reduce(np.add, by_blocks(with_the_others, [*ordered, ones], height))
+        gram, sums = np.empty((len(order),) * 2), np.append(both.diagonal(), products[-1])
+        gram[:count, :count], gram[:, count:] = both, products[:-1]
+        gram[count:, :count] = products[:count].T
+        gram -= np.outer(sums, sums) / height
+        means, back = sums / height + np.append(np.zeros(count), rough), np.argsort(order)
+        return cls(height, means[back], gram[back][:, back])
+
+    @classmethod
     def _of_block(cls, block: Floats, weights: Floats | None) -> "Moments":
         return cls(*centre_block(block, weights), block @ block.T)
+
+
+def _is_binary(column: Array) -> bool:
+    return column.dtype == np.int8 and bool(column.view(np.uint8).max() <= 1)
+
+
+def _joint_counts(columns: Sequence[Array]) -> Floats:
+    """For each two columns of 0 and 1, the number of rows in which both are 1."""
+    words = np.zeros((len(columns), -(-len(columns[0]) // 64)), np.uint64)
+    for row, bits in zip(words.view(np.uint8), map(np.packbits, columns), strict=True):
+        row[: len(bits)] = bits
+
+    def with_later(i: int) -> Array:
+        return np.asarray(np.bitwise_count(words[i] & words[i:]).sum(axis=1))
+
+    counts = np.empty((len(words), len(words)))
+    threads = threads_for(words.size * len(words))
+    for i, row in enumerate(on_threads(with_later, range(len(words)), threads)):
+        counts[i, i:] = counts[i:, i] = row
+    return counts
 
 
 def centre_block(block: Floats, weights: Floats | None) -> tuple[float, Floats]:
