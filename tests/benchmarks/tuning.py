@@ -23,6 +23,7 @@ from tests.benchmarks.workloads import OTHER_DATA, load
 SCORING = {"rmse": "neg_root_mean_squared_error", "roc_auc": "roc_auc", "accuracy": "accuracy"}
 # One process can only beat two on a run as short as this, in seconds.
 SHORT = 3
+LONG = 20
 
 
 def pairs(splits):
@@ -96,8 +97,9 @@ class Contest:
     def time_foldwise(self, budget):
         """With a worker already started, as its rivals have."""
         map_splits(self.splits[:4], _rest)
-        once(self.foldwise)
-        return median(self.foldwise, budget)
+        first = once(self.foldwise)
+        # Imports and warming up are worth leaving out only of a short run.
+        return median(self.foldwise, budget, first if first[0] > LONG else None)
 
     def time_scikit_learn(self, budget):
         """The fastest of its settings, with its workers already started."""

@@ -18,6 +18,7 @@ from foldwise import (
     logistic_reg,
     multinom_reg,
     poisson_reg,
+    proportional_hazards,
     tidy,
     workflow,
 )
@@ -95,3 +96,14 @@ def test_a_model_with_nothing_to_give_says_so():
         tidy(tree, exponentiate=True)
     with pytest.raises(SpecError, match='"lm" or "glm"'):
         glance(tree)
+
+
+def test_cox_intervals_use_the_robust_errors_where_there_are_any():
+    rats = datasets.rats().with_columns(w=0.5 + pl.col("litter") % 3)
+    plain = workflow("Surv(time, status) ~ rx", proportional_hazards())
+    for wf, ends in (
+        (plain, (0.108543344603, 1.31893026398)),
+        (plain >> add_case_weights("w"), (-0.0272402393475, 1.37337609334)),
+    ):
+        table = tidy(fit(wf, rats), conf_int=True)
+        assert table.select("conf.low", "conf.high").row(0) == pytest.approx(ends)

@@ -44,7 +44,8 @@ def _with_intervals(table: pl.DataFrame, fit: object, level: float) -> pl.DataFr
         )
     # Only least squares estimates the variance, which is what makes t of z.
     freedom = fit.freedom if isinstance(fit, LmFit) else math.inf
-    reach = table["std.error"] * stdtrit(freedom, (1 + level) / 2)
+    errors = table.get_column("robust.se", default=table["std.error"])
+    reach = errors * stdtrit(freedom, (1 + level) / 2)
     ends = {"conf.low": table["estimate"] - reach, "conf.high": table["estimate"] + reach}
     return table.with_columns(**ends)
 

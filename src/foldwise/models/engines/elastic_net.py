@@ -223,9 +223,8 @@ class Generalised:
     ) -> tuple[Floats, Point, float] | None:
         for _ in range(_MOST_HALVINGS):
             there = self._at(goal)
-            if (value := _objective(goal, there, lasso, ridge)) <= before + _TIGHTEST * (
-                1 + before
-            ):
+            value = _objective(goal, there, lasso, ridge)
+            if value <= before + _TIGHTEST * (1 + before):
                 return goal, there, value
             goal = (goal + b) / 2
         return None
