@@ -150,6 +150,22 @@ def test_only_the_pandas_columns_that_are_named_are_converted():
     assert values(data >> disparity(mae, by="g")("y", "p")) == [2]
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        conf_mat("y", "guess") >> tidy(),
+        threshold_perf("y", "p", by="g"),
+        *(f("y", "p") for f in (roc_curve, pr_curve, gain_curve, lift_curve, calibration_curve)),
+    ],
+    ids=repr,
+)
+def test_curves_and_tables_convert_only_the_pandas_columns_that_are_named(table):
+    truth, p = [True, False, True, False], np.array([0.9, 0.6, 0.4, 0.1])
+    data = pl.DataFrame({"y": truth, "p": p, "guess": p > 0.5, "g": list("aabb")})
+
+    assert table(data.to_pandas().assign(unreadable=["a", 1] * 2)).equals(table(data))
+
+
 MISTAKES = {
     "Did you mean 'beta'": lambda: f_meas(beat=2),
     "Did you mean 'case_weights'": lambda: rmse("y", "p", case_weight="w"),

@@ -25,7 +25,7 @@ ColumnNames = str | Sequence[str] | cs.Selector | Picks
 
 
 @frozen(eq=False)
-class _PandasColumns:
+class PandasColumns:
     data: Any
     where: str
 
@@ -38,13 +38,13 @@ class _PandasColumns:
         return as_frame(self.data.iloc[:, places], self.where).to_series()
 
 
-Source = pl.DataFrame | _PandasColumns
+Source = pl.DataFrame | PandasColumns
 
 
-def as_source(data: Any, where: str) -> Source:
+def as_source(data: Any, where: str = "foldwise") -> Source:
     """A frame of which few columns will be read. Those of pandas are converted when asked for."""
     if is_frame(data) and hasattr(data, "iloc"):
-        return _PandasColumns(data, where)
+        return PandasColumns(data, where)
     return as_frame(data, where)
 
 
@@ -69,7 +69,7 @@ def columns_named(frame: Source, names: Any, where: str) -> list[pl.Series]:
     if isinstance(names, list | tuple):
         return [column for name in names for column in columns_named(frame, name, where)]
     check_names(names, where)
-    if isinstance(frame, _PandasColumns):
+    if isinstance(frame, PandasColumns):
         frame = as_frame(frame.data, frame.where)
     if isinstance(names, cs.Selector):
         found = list(cs.expand_selector(frame, names))

@@ -25,6 +25,7 @@ from foldwise.core.checks import PlainSignature, bind_checked, fits, signature_o
 from foldwise.core.display import brief, call_text
 from foldwise.core.errors import ArgumentError
 from foldwise.core.frames import FrameLike, as_frame, is_frame, private_frame
+from foldwise.core.picking import Source, as_source
 from foldwise.core.values import Args, Frozen, snapshot, value_key
 
 if TYPE_CHECKING:
@@ -151,6 +152,7 @@ def instance_of(kind: Any, description: str = "") -> Subject[Any, Any]:
 
 FRAME: Subject[FrameLike, pl.DataFrame] = Subject("a data frame", is_frame, as_frame)
 KEPT_FRAME: Subject[FrameLike, pl.DataFrame] = Subject("a data frame", is_frame, private_frame)
+SOURCE: Subject[FrameLike, Source] = Subject("a data frame", is_frame, as_source)
 
 
 class Definition:

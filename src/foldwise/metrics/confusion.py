@@ -9,10 +9,10 @@ from attrs import field, frozen
 from foldwise.core.display import PrintsAsTable
 from foldwise.core.frames import series_of
 from foldwise.core.generics import tidy
-from foldwise.core.picking import ColumnNames
+from foldwise.core.picking import ColumnNames, Source
 from foldwise.core.supervised import class_series
 from foldwise.core.values import Args, Array, read_only, value_key
-from foldwise.core.verbs import FRAME, verb
+from foldwise.core.verbs import SOURCE, verb
 from foldwise.metrics import classes
 from foldwise.metrics.class_kinds import CLASSES
 from foldwise.metrics.rows import Scored, Selection, by_group, read_frame
@@ -71,9 +71,9 @@ def _in_a_frame(rows: Scored) -> pl.DataFrame:
     return series_of("conf_mat", [_matrix(rows)]).to_frame()
 
 
-@verb(FRAME)
+@verb(SOURCE)
 def conf_mat(
-    data: pl.DataFrame,
+    data: Source,
     truth: str,
     estimate: str | None = None,
     *,

@@ -13,10 +13,10 @@ from foldwise.core.checks import Count, OpenProportion
 from foldwise.core.errors import SpecError, listed, warn
 from foldwise.core.frames import FrameLike
 from foldwise.core.modes import Task
-from foldwise.core.picking import ColumnNames
+from foldwise.core.picking import ColumnNames, Source
 from foldwise.core.supervised import class_series
 from foldwise.core.values import Args, Array, Floats
-from foldwise.core.verbs import FRAME, verb
+from foldwise.core.verbs import SOURCE, verb
 from foldwise.metrics.class_kinds import PROBABILITIES, SCORES, Level
 from foldwise.metrics.kinds import Kind
 from foldwise.metrics.ranking import Sweep
@@ -69,7 +69,7 @@ def _each_level(points: Points, where: str, rows: Scored) -> pl.DataFrame:
 def _curve(
     name: str,
     points: Points,
-    data: pl.DataFrame,
+    data: Source,
     selection: Selection,
     kind: Kind = SCORES,
     **options: Any,
@@ -150,9 +150,9 @@ def _calibration_points(
     }
 
 
-@verb(FRAME)
+@verb(SOURCE)
 def roc_curve(
-    data: pl.DataFrame,
+    data: Source,
     truth: str,
     *columns: ColumnNames,
     estimate: ColumnNames | None = None,
@@ -173,9 +173,9 @@ def roc_curve(
     return _curve("roc_curve", _roc_points, data, named, event=event, na_rm=na_rm)
 
 
-@verb(FRAME)
+@verb(SOURCE)
 def pr_curve(
-    data: pl.DataFrame,
+    data: Source,
     truth: str,
     *columns: ColumnNames,
     estimate: ColumnNames | None = None,
@@ -194,9 +194,9 @@ def pr_curve(
     return _curve("pr_curve", _pr_points, data, named, event=event, na_rm=na_rm)
 
 
-@verb(FRAME)
+@verb(SOURCE)
 def gain_curve(
-    data: pl.DataFrame,
+    data: Source,
     truth: str,
     *columns: ColumnNames,
     estimate: ColumnNames | None = None,
@@ -215,9 +215,9 @@ def gain_curve(
     return _curve("gain_curve", _gain_points, data, named, event=event, na_rm=na_rm)
 
 
-@verb(FRAME)
+@verb(SOURCE)
 def lift_curve(
-    data: pl.DataFrame,
+    data: Source,
     truth: str,
     *columns: ColumnNames,
     estimate: ColumnNames | None = None,
@@ -236,9 +236,9 @@ def lift_curve(
     return _curve("lift_curve", _lift_points, data, named, event=event, na_rm=na_rm)
 
 
-@verb(FRAME)
+@verb(SOURCE)
 def calibration_curve(
-    data: pl.DataFrame,
+    data: Source,
     truth: str,
     *columns: ColumnNames,
     estimate: ColumnNames | None = None,
@@ -274,9 +274,9 @@ def _each_time(where: str, rows: Scored) -> pl.DataFrame:
     return with_keys(pl.DataFrame({".eval_time": times}), curves, where)
 
 
-@verb(FRAME)
+@verb(SOURCE)
 def roc_curve_survival(
-    data: pl.DataFrame,
+    data: Source,
     truth: str | Sequence[str],
     estimate: str | None = None,
     *,

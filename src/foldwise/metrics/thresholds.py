@@ -8,11 +8,11 @@ import polars as pl
 
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, SpecError, listed
-from foldwise.core.picking import ColumnNames
+from foldwise.core.picking import ColumnNames, Source
 from foldwise.core.scoring import Scorer
 from foldwise.core.supervised import CLASS
 from foldwise.core.values import Args, Floats
-from foldwise.core.verbs import FRAME, verb
+from foldwise.core.verbs import SOURCE, verb
 from foldwise.metrics.base import Metric, measure_columns
 from foldwise.metrics.class_kinds import SCORES, Level
 from foldwise.metrics.classes import Counts, j_index, rate, sensitivity, specificity
@@ -54,9 +54,9 @@ def _table(scorers: Sequence[Scorer], cuts: Floats, event: int, rows: Scored) ->
     return pl.DataFrame([threshold, *measure_columns(measures, estimates)])
 
 
-@verb(FRAME)
+@verb(SOURCE)
 def threshold_perf(
-    data: pl.DataFrame,
+    data: Source,
     truth: str,
     estimate: ColumnNames | None = None,
     thresholds: Sequence[float] | float | None = None,
