@@ -208,16 +208,19 @@ def test_a_new_process_resumes_after_kill_9(tmp_path, monkeypatch):
 
 ABORTED = """
     wf, workers = shifted("log", trouble="abort"), int(sys.argv[1]) or "auto"
-    tune_grid(wf, FOLDS, grid={"k": [1, 2]}, metrics=mae, store="store", workers=workers)
+    grid = {"k": [int(k) for k in sys.argv[2:]]}
+    tune_grid(wf, FOLDS, grid=grid, metrics=mae, store="store", workers=workers)
     """
 
 
 def test_a_fit_that_aborts_the_caller_loses_no_finished_cell(tmp_path):
-    process = start_script(tmp_path, ABORTED, 0)
+    process = start_script(tmp_path, ABORTED, 0, 1, 2)
     process.communicate(timeout=PATIENCE)
     assert process.returncode == -signal.SIGABRT
     assert stored_files(tmp_path)
-    run_script(tmp_path, ABORTED, 2)
+    # First without the abort: a worker that dies has its last few milliseconds of fits redone.
+    run_script(tmp_path, ABORTED, 2, 1)
+    run_script(tmp_path, ABORTED, 2, 1, 2)
     assert [k for _, k in marks(tmp_path / "log")].count("1") == len(FOLDS)
 
 

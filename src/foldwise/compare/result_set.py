@@ -105,7 +105,7 @@ class ResultSet(ActsAsFrame):
             raise ArgumentError(f"{where} found no workflow {id!r}. {suggest(id, results)}")
         return results[id]
 
-    def __add__(self, other: "ResultSet") -> Self:
+    def __add__(self, other: ResultSet) -> Self:
         if not isinstance(other, ResultSet):
             raise ArgumentError(
                 "Only the results of benchmark() or workflow_map() combine, but got a "

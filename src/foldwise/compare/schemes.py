@@ -91,7 +91,7 @@ class CorrectedT:
     n: Floats
 
     @classmethod
-    def of(cls, scores: Floats, overlap: float) -> "CorrectedT":
+    def of(cls, scores: Floats, overlap: float) -> CorrectedT:
         """NaN scores are left out, and fewer than two give no standard error."""
         n = np.sum(~np.isnan(scores), axis=1, dtype=np.float64)
         with np.errstate(divide="ignore", invalid="ignore"):

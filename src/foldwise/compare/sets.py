@@ -79,7 +79,7 @@ class WorkflowSet(PrintsAsTable, Mapping[str, Workflow]):
     def __len__(self) -> int:
         return len(self.members)
 
-    def __add__(self, other: "WorkflowSet") -> "WorkflowSet":
+    def __add__(self, other: WorkflowSet) -> WorkflowSet:
         return WorkflowSet(self.members + set_of(other, "Joining workflow sets").members)
 
     def check_has(self, name: str, where: str) -> None:

@@ -4,12 +4,12 @@ import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Concatenate, ParamSpec, cast
+from typing import Annotated, Any, Concatenate, cast
 
 from attrs import evolve, field, frozen
 
 from foldwise.compose.crossfit import graded, once_for, out_of_fold
-from foldwise.core.checks import Within, bind_checked
+from foldwise.core.checks import Within, bind_checked, declared_signature
 from foldwise.core.display import call_text
 from foldwise.core.errors import SpecError
 from foldwise.core.modes import Request
@@ -22,7 +22,6 @@ from foldwise.core.verbs import Defined, Dispatcher
 from foldwise.workflows.building import WORKFLOW, as_workflow
 from foldwise.workflows.workflow import Workflow
 
-P = ParamSpec("P")
 FoldCount = Annotated[int, Within(2)]
 
 
@@ -101,7 +100,7 @@ class AdjustmentVerb(Dispatcher):
         ranges: Mapping[str, Tune],
     ) -> None:
         super().__init__(learn)
-        _, *own = inspect.signature(learn).parameters.values()
+        _, *own = declared_signature(learn).parameters.values()
         self.learn, self.mode, self.settles, self.check = learn, mode, settles, check
         self.tunables = Tunables(self.__name__, {p.name: p for p in own}, ranges)
         self.own = inspect.Signature(own)
@@ -114,7 +113,7 @@ class AdjustmentVerb(Dispatcher):
         refuse_to_undo(x, made.label)
         return evolve(x, adjustments=(*x.adjustments, made))
 
-    def _make(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> "Declared":
+    def _make(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Declared:
         given = bind_checked(self.own, args, kwargs, f"{self.__name__}()").arguments
         return Declared(self, self.tunables.without_defaults(given))
 
@@ -122,7 +121,7 @@ class AdjustmentVerb(Dispatcher):
         self._make(args, kwargs)
 
 
-def adjustment(
+def adjustment[**P](
     mode: str,
     *,
     settles: str = "",
@@ -148,7 +147,7 @@ class Declared(Adjustment):
     def label(self) -> str:
         return f"{self.verb.__name__}()"
 
-    def bind(self, binder: Binder) -> "Declared":
+    def bind(self, binder: Binder) -> Declared:
         tunables = self.verb.tunables
         return evolve(self, args=tunables.without_defaults(tunables.bind(self.args, binder)))
 

@@ -20,7 +20,7 @@ class Steps(Spec):
     recipe: Recipe
 
     @classmethod
-    def of(cls, given: object, where: str) -> "Steps":
+    def of(cls, given: object, where: str) -> Steps:
         if given is None:
             return cls(Recipe())
         made, cause = None, None
@@ -35,7 +35,7 @@ class Steps(Spec):
             ) from cause
         return cls(made)
 
-    def bind(self, binder: Binder) -> "Steps":
+    def bind(self, binder: Binder) -> Steps:
         return Steps(self.recipe.bind(binder))
 
     def __repr__(self) -> str:

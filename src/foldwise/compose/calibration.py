@@ -35,7 +35,7 @@ class Isotonic:
     y: Floats
 
     @classmethod
-    def learn(cls, x: Floats, y: Floats, weights: Floats | None) -> "Isotonic":
+    def learn(cls, x: Floats, y: Floats, weights: Floats | None) -> Isotonic:
         from sklearn.isotonic import IsotonicRegression
 
         fit = IsotonicRegression().fit(np.asarray(x, np.float64), y, weights)
@@ -51,7 +51,7 @@ class Line:
     slope: float
 
     @classmethod
-    def learn(cls, x: Floats, y: Floats, weights: Floats | None) -> "Line":
+    def learn(cls, x: Floats, y: Floats, weights: Floats | None) -> Line:
         (variance, covariance), _ = np.cov(x, y, aweights=weights, ddof=0)
         slope = max(covariance / variance, 0.0) if np.ptp(x) else 0.0
         return cls(float(np.average(y - slope * x, weights=weights)), float(slope))
@@ -76,7 +76,7 @@ class Sigmoid:
     beta: bool
 
     @classmethod
-    def learn(cls, p: Floats, y: Floats, weights: Floats | None, *, beta: bool) -> "Sigmoid":
+    def learn(cls, p: Floats, y: Floats, weights: Floats | None, *, beta: bool) -> Sigmoid:
         from scipy.optimize import minimize
         from scipy.special import expit
 

@@ -1,7 +1,7 @@
 """`choice`: a branch between steps, or between models, that a search decides."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from attrs import evolve, frozen
 
@@ -20,18 +20,16 @@ from foldwise.workflows.workflow import Workflow, workflows_in
 
 __all__ = ["choice"]
 
-S = TypeVar("S", bound=Spec)
-
 
 @frozen(repr=False)
-class _Options(Generic[S]):
+class _Options[S: Spec]:
     """Named branches, and the name of the parameter that picks one."""
 
     names: tuple[str, ...]
     branches: tuple[S, ...]
     id: str | None
 
-    def bind(self, binder: Binder) -> "_Options[S] | S":
+    def bind(self, binder: Binder) -> _Options[S] | S:
         """The branch that was picked, or those in its range while the choice stays open."""
         span = Tune(values=self.names, id=self.id)
         picked = binder.visit(Parameter(CHOICE, CHOICE, span, binder.part, binder.when))
@@ -67,10 +65,10 @@ class StepChoice(Pipe[Recipe, Recipe]):
     def id(self) -> str:
         return self.options.id or f"{CHOICE}_{self.number}"
 
-    def at(self, number: int) -> "StepChoice":
+    def at(self, number: int) -> StepChoice:
         return evolve(self, number=number)
 
-    def bind(self, binder: Binder) -> "StepChoice | Recipe":
+    def bind(self, binder: Binder) -> StepChoice | Recipe:
         bound = self.options.bind(binder)
         return evolve(self, options=bound) if isinstance(bound, _Options) else bound.recipe
 
@@ -135,7 +133,7 @@ def new_scale(branch: object) -> tuple[Step, ...]:
     return tuple(step for part in (*steps, *members) for step in new_scale(part))
 
 
-def _on_one_scale(options: _Options[S]) -> _Options[S]:
+def _on_one_scale[S: Spec](options: _Options[S]) -> _Options[S]:
     if len(set(map(new_scale, options.branches))) > 1:
         raise SpecError(
             "The branches of choice() differ in a step with undo=False, so their scores would be "

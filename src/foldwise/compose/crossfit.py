@@ -1,7 +1,6 @@
 """Out-of-fold prediction, which stacks, model features and adjustments all learn from."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from attrs import evolve, frozen
@@ -19,8 +18,6 @@ from foldwise.splits.internal import Folds, internal_splits
 from foldwise.workflows.fitted import FittedWorkflow
 from foldwise.workflows.workflow import Workflow
 
-T = TypeVar("T")
-
 
 def graded(task: Task) -> Request:
     """The predictions that are numbers: for classes, probabilities."""
@@ -35,7 +32,7 @@ def as_features(name: str, predictions: Floats, task: Task) -> list[tuple[str, F
     return [(f"{name}_{level}", p) for level, p in zip(task.levels[1:], columns[1:], strict=True)]
 
 
-def once_for(rows: Rows, key: Hashable, compute: Callable[[], T], slot: Hashable) -> T:
+def once_for[T](rows: Rows, key: Hashable, compute: Callable[[], T], slot: Hashable) -> T:
     """Compute once for all the candidates that reach these rows with the same `key`."""
     known = (None if a is None else a.tobytes() for a in (rows.weights, rows.groups, rows.time))
     facts = rows.seed_for(), rows.known_task, tuple(rows.roles.items()), rows.needs, *known

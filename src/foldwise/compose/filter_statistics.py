@@ -14,7 +14,7 @@ class Variable:
     levels: int | None
 
     @classmethod
-    def of(cls, values: Array, nominal: bool) -> "Variable":
+    def of(cls, values: Array, nominal: bool) -> Variable:
         if not nominal:
             return cls(values, None)
         levels, codes = np.unique(values, return_inverse=True)

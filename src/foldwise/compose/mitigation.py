@@ -56,7 +56,7 @@ class Reweighed(Learned):
     def tidy(self) -> pl.DataFrame:
         rows = [(_shown(self.by), _shown(group), *rest) for group, *rest in self.cells]
         names = "terms", "group", "class", "n", "weight"
-        return pl.DataFrame(list(map(series_of, names, zip(*rows, strict=True))))
+        return pl.DataFrame(list(map(series_of, names, zip(*rows, strict=True), strict=True)))
 
 
 @step()
@@ -120,7 +120,7 @@ class Hull:
     cuts: Floats
 
     @classmethod
-    def of(cls, score: Floats, hit: Array, weights: Floats) -> "Hull":
+    def of(cls, score: Floats, hit: Array, weights: Floats) -> Hull:
         from scipy.optimize import isotonic_regression
 
         kept = weights > 0

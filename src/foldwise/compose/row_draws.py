@@ -44,7 +44,7 @@ class RowDraws:
     seed: int
 
     @classmethod
-    def of(cls, rows: Rows, names: list[str], purpose: str) -> "RowDraws":
+    def of(cls, rows: Rows, names: list[str], purpose: str) -> RowDraws:
         table = Table.from_frame(rows.source, sorted(set(names)))
         return cls(Blueprint.of(Rows.of(rows.source, table)), rows.seed_for(purpose))
 

@@ -55,7 +55,7 @@ class _OnAnySubset(Workflow):
     recursive: Recursive | None
 
     @classmethod
-    def of(cls, workflow: Workflow, search: Search) -> "_OnAnySubset":
+    def of(cls, workflow: Workflow, search: Search) -> _OnAnySubset:
         recursive = search if isinstance(search, Recursive) else None
         return cls(**asdict(workflow, recurse=False), recursive=recursive)
 
@@ -150,7 +150,7 @@ class SelfSelecting(SelfTuning):
     def check(self) -> None:
         self.workflow.check()
 
-    def bind(self, binder: Binder) -> "SelfSelecting":
+    def bind(self, binder: Binder) -> SelfSelecting:
         return evolve(self, workflow=self.workflow.bind(binder))
 
     def search(self, rows: Rows, splits: Resamples, control: Control) -> Result:

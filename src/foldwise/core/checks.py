@@ -2,7 +2,7 @@
 
 import inspect
 import math
-import types
+from annotationlib import Format, ForwardRef, type_repr
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin
@@ -42,7 +42,6 @@ Proportion = Annotated[float, Within(0, 1)]
 OpenProportion = Annotated[float, Within(0, 1, open=True)]
 
 _REJECTED: Any = object()
-_UNIONS = (Union, types.UnionType)
 _WORDS = {int: "a whole number", float: "a number", bool: "True or False", str: "a string"}
 
 
@@ -62,7 +61,7 @@ def _convert(value: Any, annotation: Any) -> Any:
     if origin is Annotated:
         value = _convert(value, parts[0])
         return value if value is not _REJECTED and parts[1].holds(value) else _REJECTED
-    if origin in _UNIONS:
+    if origin is Union:
         return _convert_to_any(value, parts)
     if origin is Literal:
         return value if isinstance(value, str | int | None) and value in parts else _REJECTED
@@ -90,7 +89,7 @@ def _describe(annotation: Any) -> str:
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return f"{_describe(parts[0])} {parts[1]}"
-    if origin in _UNIONS:
+    if origin is Union:
         return " or ".join(dict.fromkeys(map(_describe, parts)))
     if annotation in get_args(FrameLike):
         return "a data frame"
@@ -135,7 +134,7 @@ class PlainSignature(inspect.Signature):
     __slots__ = ()
 
     @classmethod
-    def of(cls, signature: inspect.Signature) -> "PlainSignature":
+    def of(cls, signature: inspect.Signature) -> PlainSignature:
         parameters = list(signature.parameters.values())
         return cls(parameters, return_annotation=signature.return_annotation)
 
@@ -144,13 +143,30 @@ class PlainSignature(inspect.Signature):
         return str(inspect.Signature(bare)).replace("=Ellipsis", "=...")
 
     def format(self, **layout: Any) -> str:
-        """What `help` calls from Python 3.13 on."""
+        """What `help` calls."""
         return str(self)
+
+
+def _is_undefined(annotation: Any) -> bool:
+    parts = annotation if isinstance(annotation, list) else get_args(annotation)
+    return isinstance(annotation, ForwardRef) or any(map(_is_undefined, parts))
+
+
+def declared_signature(function: Callable[..., Any]) -> inspect.Signature:
+    """An annotation that names what only a type checker imports becomes text, and is unchecked."""
+
+    def plain(annotation: Any) -> Any:
+        # A forward reference holds its module's globals, which must not be pickled with it.
+        return type_repr(annotation) if _is_undefined(annotation) else annotation
+
+    found = inspect.signature(function, annotation_format=Format.FORWARDREF)
+    parameters = [p.replace(annotation=plain(p.annotation)) for p in found.parameters.values()]
+    return found.replace(parameters=parameters, return_annotation=plain(found.return_annotation))
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     """The signature, with `**options: Unpack[Options]` spelled out as keyword parameters."""
-    signature = inspect.signature(function)
+    signature = declared_signature(function)
     parameters = list(signature.parameters.values())
     if parameters and get_origin(parameters[-1].annotation) is Unpack:
         (options,) = get_args(parameters.pop().annotation)

@@ -90,7 +90,7 @@ class Indicators(Learned):
     @classmethod
     def learn(
         cls, table: Table, names: Sequence[str], where: str, *, one_hot: bool, keep: bool = False
-    ) -> "Indicators":
+    ) -> Indicators:
         columns = {name: as_nominal(table, name) for name in names}
         for name, column in columns.items():
             column.check_not_misread(name, where)

@@ -33,15 +33,15 @@ class PredictionType:
     so that one request can answer for several.
     """
 
-    to_columns: Callable[[Array, "Task", Args], list[pl.Series]]
-    from_columns: Callable[[pl.DataFrame, "Task", Args], Array]
+    to_columns: Callable[[Array, Task, Args], list[pl.Series]]
+    from_columns: Callable[[pl.DataFrame, Task, Args], Array]
     options: Args = field(default=NO_ARGS, converter=Args)
     on_outcome_scale: bool = False
     checked: Callable[[Args], Args] = _as_given
     along: str | None = None
 
 
-def _nothing_to_learn(task: "Task", table: Table) -> "Task":
+def _nothing_to_learn(task: Task, table: Table) -> Task:
     return task
 
 
@@ -60,10 +60,10 @@ class Mode:
     expects: str
     suits: Callable[[Table], bool]
     implied_by: Callable[[Table], bool]
-    truth: Callable[["Task", Table], Array]
+    truth: Callable[[Task, Table], Array]
     types: Mapping[str, PredictionType]
     usual: tuple[str, ...]
-    describe: Callable[["Task", Table], "Task"] = _nothing_to_learn
+    describe: Callable[[Task, Table], Task] = _nothing_to_learn
     pools: bool = True
     undefined_when: str = "one class, or a constant"
 

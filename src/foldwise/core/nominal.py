@@ -29,7 +29,7 @@ class Nominal:
     misread: str | None = None
 
     @classmethod
-    def from_series(cls, column: pl.Series, physical: pl.Series | None = None) -> "Nominal":
+    def from_series(cls, column: pl.Series, physical: pl.Series | None = None) -> Nominal:
         """`physical` are an `Enum`'s codes, if the caller has them already."""
         column, dtype = column.alias(""), column.dtype
         if isinstance(dtype, pl.Enum):
@@ -46,7 +46,7 @@ class Nominal:
     def to_series(self, name: str) -> pl.Series:
         return enum_series(name, self.codes, self.levels)
 
-    def take(self, index: Ints | slice) -> "Nominal":
+    def take(self, index: Ints | slice) -> Nominal:
         return Nominal(self.codes[index], self.levels, self.declared, self.reserved, self.misread)
 
     def counts(self) -> Ints:
@@ -65,14 +65,14 @@ class Nominal:
         """The levels that some row has."""
         return tuple(self.levels[i] for i in np.flatnonzero(self.counts()).tolist())
 
-    def trimmed(self) -> "Nominal":
+    def trimmed(self) -> Nominal:
         """Undeclared levels come from these rows alone, never from rows held out."""
         if self.declared:
             return self
         levels = self.present()
         return evolve(self, codes=self.codes_for(levels), levels=levels)
 
-    def like(self, training: "Nominal") -> "Nominal":
+    def like(self, training: Nominal) -> Nominal:
         """With the training levels first, then any others that these rows have."""
         if self.levels == training.levels and self.declared == training.declared:
             return self

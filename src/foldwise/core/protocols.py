@@ -59,7 +59,7 @@ class Predictor(Frozen, ABC):
         """The truth on the scale of the predictions, which steps with `undo=False` have moved."""
         return truth
 
-    def delegate(self) -> "Predictor | None":
+    def delegate(self) -> Predictor | None:
         """The fitted workflow that this only stands for, as a self-tuning fit does."""
         return None
 
@@ -126,11 +126,11 @@ class Model(Spec):
         """A fit for each member, in order, equal to what it would be alone."""
         return (member.fit_rows(rows) for member in members)
 
-    def members(self) -> tuple["Model", ...]:
+    def members(self) -> tuple[Model, ...]:
         """The models or workflows that a composite is made of."""
         return ()
 
-    def map_members(self, change: Callable[[Any], Any]) -> "Model":
+    def map_members(self, change: Callable[[Any], Any]) -> Model:
         """A composite with each member changed: how `set_mode` and its like reach inside."""
         return self
 
@@ -138,11 +138,11 @@ class Model(Spec):
         """Does fitting it run a search of its own?"""
         return any(member.searches() for member in self.members())
 
-    def settled(self, values: Mapping[str, Any]) -> "Model":
+    def settled(self, values: Mapping[str, Any]) -> Model:
         """Take over what resampling found out, such as the round at which to stop."""
         return self
 
-    def __rrshift__(self, left: Any) -> "Workflow":
+    def __rrshift__(self, left: Any) -> Workflow:
         joined: Workflow = join(left, self)
         return joined
 

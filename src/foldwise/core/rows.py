@@ -56,7 +56,7 @@ class Rows:
     weights: Floats | None = None
     groups: Ints | None = None
     time: Array | None = None
-    validation: "Rows | None" = None
+    validation: Rows | None = None
     seed: int = 0
     stream: Stream = field(factory=Stream)
     needs: Needs | None = None
@@ -64,7 +64,7 @@ class Rows:
     partner: Ints | None = None
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, table: Table, **facts: Any) -> "Rows":
+    def of(cls, frame: pl.DataFrame, table: Table, **facts: Any) -> Rows:
         """Every row of `frame`, of which `table` holds the columns in use."""
         return cls(table, frame, np.arange(frame.height), **facts)
 
@@ -96,27 +96,27 @@ class Rows:
     def seed_for(self, *purpose: str | int) -> int:
         return derive_seed(self.seed, self.stream.number, *purpose)
 
-    def but(self, **changes: Any) -> "Rows":
+    def but(self, **changes: Any) -> Rows:
         return changed(self, **changes)
 
-    def with_table(self, table: Table) -> "Rows":
+    def with_table(self, table: Table) -> Rows:
         return self.but(table=table)
 
-    def take(self, index: Ints) -> "Rows":
+    def take(self, index: Ints) -> Rows:
         """Some rows, by position. A repeated position makes a copy that is known to be one."""
         known = self.__dict__
         taken = {name: known[name][index] for name in _BY_ROW if known[name] is not None}
         return self.but(table=self.table.take(index), **taken)
 
-    def for_training(self, index: Ints) -> "Rows":
+    def for_training(self, index: Ints) -> Rows:
         """The analysis rows of a split, with random streams of their own."""
         return self.take(index).but(stream=Stream(index))
 
-    def for_predicting(self, index: Ints) -> "Rows":
+    def for_predicting(self, index: Ints) -> Rows:
         """The assessment rows of a split, with the outcome blanked so that nothing can read it."""
         return self.take(index).blinded()
 
-    def blinded(self) -> "Rows":
+    def blinded(self) -> Rows:
         outcomes = [name for name, role in self.roles.items() if role == OUTCOME]
         if not outcomes:
             return self

@@ -29,5 +29,5 @@ class Stream:
         return 0 if self.index is None else derive_seed(0, self.index)
 
 
-def generator(seed: int, *purpose: str | int | Ints) -> "np.random.Generator":
+def generator(seed: int, *purpose: str | int | Ints) -> np.random.Generator:
     return np.random.default_rng(derive_seed(seed, *purpose))

@@ -3,14 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from attrs import evolve
 
 from foldwise.core.errors import SpecError
 from foldwise.core.tuning import Binder, Parameter, Spec, Tune
 
-S = TypeVar("S", bound=Spec)
 CHOICE = "choice"
 
 
@@ -26,7 +25,7 @@ def parameters_of(spec: Spec) -> tuple[Parameter, ...]:
     return tuple(found)
 
 
-def with_unique_names(spec: S) -> S:
+def with_unique_names[S: Spec](spec: S) -> S:
     """Number unnamed choices, and prefix with its branch a name that several branches use."""
     found = parameters_of(spec)
     names = _unique_names(found)
@@ -59,7 +58,7 @@ def _unique_names(found: Sequence[Parameter]) -> list[str]:
     return names
 
 
-def with_values(spec: S, values: Mapping[str, Any], *, searching: bool = False) -> S:
+def with_values[S: Spec](spec: S, values: Mapping[str, Any], *, searching: bool = False) -> S:
     """Fill in the parameters named in `values`. `spec` must have unique names."""
     filled: S = spec.bind(Binder(lambda p: values.get(p.name, p.range), searching))
     return filled

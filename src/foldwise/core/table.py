@@ -6,7 +6,7 @@ microseconds whether it touches three columns or three hundred dummies.
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,6 @@ from foldwise.core.nominal import MISSING, Nominal
 from foldwise.core.threads import on_threads, threads_for
 from foldwise.core.values import Array, Floats, Ints
 
-T = TypeVar("T")
 Column = Array | Nominal | pl.Series
 Kind = Literal["numeric", "logical", "nominal", "date", "other"]
 
@@ -44,7 +43,7 @@ class Table:
     _memo: dict[Hashable, Any] = field(factory=dict, init=False, repr=False)
 
     @classmethod
-    def from_frame(cls, frame: pl.DataFrame, names: Iterable[str] | None = None) -> "Table":
+    def from_frame(cls, frame: pl.DataFrame, names: Iterable[str] | None = None) -> Table:
         columns: dict[str, Column] = {}
         dtypes: dict[str, pl.DataType] = {}
         wanted = frame.columns if names is None else list(names)
@@ -141,7 +140,7 @@ class Table:
         made = pl.from_dicts([record]).get_columns() if record else []
         return dict(zip(record, made, strict=True))
 
-    def take(self, index: Ints | slice) -> "Table":
+    def take(self, index: Ints | slice) -> Table:
         """Some rows, by position."""
         height = len(range(self.height)[index] if isinstance(index, slice) else index)
 
@@ -152,19 +151,19 @@ class Table:
         columns = on_threads(taken, self.columns.values(), threads)
         return Table(dict(zip(self.columns, columns, strict=True)), height, self.dtypes)
 
-    def select(self, names: Iterable[str]) -> "Table":
+    def select(self, names: Iterable[str]) -> Table:
         return self._with({name: self[name] for name in names})
 
-    def drop(self, names: Iterable[str]) -> "Table":
+    def drop(self, names: Iterable[str]) -> Table:
         gone = set(names)
         return self._with({n: column for n, column in self.columns.items() if n not in gone})
 
-    def replace(self, columns: Mapping[str, Column], *, same_types: bool = False) -> "Table":
+    def replace(self, columns: Mapping[str, Column], *, same_types: bool = False) -> Table:
         """Overwrite or append. With `same_types`, integers and booleans stay what they are."""
         dtypes = {n: dtype for n, dtype in self.dtypes.items() if same_types or n not in columns}
         return Table({**self.columns, **columns}, self.height, dtypes)
 
-    def append(self, columns: Iterable[tuple[str, Column]], where: str = "This step") -> "Table":
+    def append(self, columns: Iterable[tuple[str, Column]], where: str = "This step") -> Table:
         """Add generated columns, whose names must be new."""
         pairs = list(columns)
         merged = dict(self.columns)
@@ -173,19 +172,19 @@ class Table:
             check_new_names(self.columns, (name for name, _ in pairs), where)
         return Table(merged, self.height, self.dtypes)
 
-    def replace_matrix(self, names: Sequence[str], matrix: Floats) -> "Table":
+    def replace_matrix(self, names: Sequence[str], matrix: Floats) -> Table:
         return self.replace(dict(zip(names, np.ascontiguousarray(matrix.T), strict=True)))
 
-    def merge(self, other: "Table") -> "Table":
+    def merge(self, other: Table) -> Table:
         """Overwrite or append the columns of another table of the same rows, with their types."""
         merged = self.replace(other.columns)
         return Table(merged.columns, self.height, {**merged.dtypes, **other.dtypes})
 
-    def _with(self, columns: Mapping[str, Column]) -> "Table":
+    def _with(self, columns: Mapping[str, Column]) -> Table:
         dtypes = self.dtypes and {n: dtype for n, dtype in self.dtypes.items() if n in columns}
         return Table(columns, self.height, dtypes)
 
-    def cached(self, key: Hashable, compute: Callable[[], T], slot: Hashable = None) -> T:
+    def cached[T](self, key: Hashable, compute: Callable[[], T], slot: Hashable = None) -> T:
         """Compute once for this table: how candidates share an SVD, a Gram matrix or a search.
 
         Keys that name the same `slot` evict each other, which keeps memory from growing with the

@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from typing import Any
 
 THREAD_SHARE: ContextVar[int | None] = ContextVar("thread_share", default=None)
 # A pass over this many values takes long enough to pay for starting threads.
@@ -33,12 +30,12 @@ def threads_for(work: int, worthwhile: int = _CELLS_WORTH_THREADS) -> int:
     return available_threads() if work >= worthwhile else 1
 
 
-def on_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+def on_threads[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """`map`, in order, for work that spends its time outside Python, such as on long columns."""
     return map(work, items) if threads == 1 else _pooled(work, items, threads)
 
 
-def _pooled(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+def _pooled[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     # The caller's context says where warnings go, and how numpy treats a division by zero.
     context = copy_context()
     context.run(THREAD_SHARE.set, 1)

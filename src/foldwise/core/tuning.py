@@ -37,7 +37,7 @@ class Tune(Frozen):
         """The values that must be valid for every value to be."""
         return self.values or tuple(end for end in (self.low, self.high) if end is not None)
 
-    def completed_by(self, default: "Tune | None", whole: bool | None) -> "Tune":
+    def completed_by(self, default: Tune | None, whole: bool | None) -> Tune:
         """Take from the argument's default range, and from its type, what was not said."""
         if default is not None and not self.ends():
             return evolve(default, id=self.id)
@@ -111,10 +111,10 @@ class Binder:
     part: Part = "mod"
     when: tuple[tuple[str, str], ...] = ()
 
-    def within(self, part: Part) -> "Binder":
+    def within(self, part: Part) -> Binder:
         return evolve(self, part=part)
 
-    def under(self, choice: str, branch: str) -> "Binder":
+    def under(self, choice: str, branch: str) -> Binder:
         return evolve(self, when=(*self.when, (choice, branch)))
 
     def fill(self, value: Any, argument: str, owner: str) -> Any:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from foldwise.core.frames import as_frame, is_frame
 
-T = TypeVar("T")
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Array = NDArray[Any]
@@ -73,7 +72,7 @@ def value_key(value: Any) -> Any:
     return value if isinstance(value, Hashable) else id(value)
 
 
-def changed(value: T, **changes: Any) -> T:
+def changed[T](value: T, **changes: Any) -> T:
     """`attrs.evolve` at a tenth of its cost, for a class with no slots and no converters."""
     new = object.__new__(type(value))
     new.__dict__.update(value.__dict__, **changes)
@@ -120,10 +119,10 @@ class Args(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._items)
 
-    def __or__(self, other: Mapping[str, Any]) -> "Args":
+    def __or__(self, other: Mapping[str, Any]) -> Args:
         return Args({**self._items, **other})
 
-    def without(self, *names: str) -> "Args":
+    def without(self, *names: str) -> Args:
         return Args({name: item for name, item in self._items.items() if name not in names})
 
     def _content(self) -> Hashable:

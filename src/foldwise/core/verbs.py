@@ -9,11 +9,8 @@ from typing import (
     Annotated,
     Any,
     Concatenate,
-    Generic,
-    ParamSpec,
     Protocol,
     Self,
-    TypeVar,
     cast,
     overload,
 )
@@ -21,7 +18,13 @@ from typing import (
 import polars as pl
 from attrs import field, frozen
 
-from foldwise.core.checks import PlainSignature, bind_checked, fits, signature_of
+from foldwise.core.checks import (
+    PlainSignature,
+    bind_checked,
+    declared_signature,
+    fits,
+    signature_of,
+)
 from foldwise.core.display import brief, call_text
 from foldwise.core.errors import ArgumentError
 from foldwise.core.frames import FrameLike, as_frame, is_frame, private_frame
@@ -34,15 +37,8 @@ if TYPE_CHECKING:
 
 __all__ = ["then"]
 
-P = ParamSpec("P")
-R = TypeVar("R")
-T = TypeVar("T")
-Given = TypeVar("Given")
-In_contra = TypeVar("In_contra", contravariant=True)
-Out_co = TypeVar("Out_co", covariant=True)
 
-
-class Pipe(Frozen, ABC, Generic[In_contra, Out_co]):
+class Pipe[In, Out](Frozen, ABC):
     """A call that waits for its subject. Pipes compose with `>>`."""
 
     __slots__ = ()
@@ -50,15 +46,15 @@ class Pipe(Frozen, ABC, Generic[In_contra, Out_co]):
     __array_ufunc__ = None
 
     @abstractmethod
-    def __call__(self, subject: In_contra, /) -> Out_co: ...
+    def __call__(self, subject: In, /) -> Out: ...
 
-    def __rrshift__(self, subject: In_contra) -> Out_co:
+    def __rrshift__(self, subject: In) -> Out:
         return self(subject)
 
     @overload
-    def __rshift__(self, other: "Pipe[Out_co, R]") -> "Pipe[In_contra, R]": ...
+    def __rshift__[R](self, other: Pipe[Out, R]) -> Pipe[In, R]: ...
     @overload
-    def __rshift__(self, other: "Model") -> "Workflow": ...
+    def __rshift__(self, other: Model) -> Workflow: ...
     @overload
     def __rshift__(self, other: Any) -> Any: ...
     def __rshift__(self, other: Any) -> Any:
@@ -68,7 +64,7 @@ class Pipe(Frozen, ABC, Generic[In_contra, Out_co]):
             return NotImplemented
         return Chain((*self.links(), *other.links()))
 
-    def links(self) -> tuple["Pipe[Any, Any]", ...]:
+    def links(self) -> tuple[Pipe[Any, Any], ...]:
         return (self,)
 
 
@@ -101,7 +97,7 @@ class Call(Pipe[Any, Any]):
     def _free_keywords(self) -> tuple[str, ...]:
         """Those that name no parameter, as in step_mutate(), act in the order given."""
         is_verb = isinstance(self.function, Dispatcher)
-        declared = inspect.signature(self.function).parameters if is_verb else ()
+        declared = declared_signature(self.function).parameters if is_verb else ()
         return tuple(name for name in self.kwargs if name not in declared)
 
     def __call__(self, subject: Any, /) -> Any:
@@ -114,7 +110,7 @@ class Call(Pipe[Any, Any]):
         return call_text("then", (self.function, *self.args), self.kwargs)
 
 
-def then(function: Callable[..., R], /, *args: Any, **kwargs: Any) -> Pipe[Any, R]:
+def then[R](function: Callable[..., R], /, *args: Any, **kwargs: Any) -> Pipe[Any, R]:
     """Put any function, or any method, in a chain.
 
     >>> pl.DataFrame({"x": [2, 1]}) >> then(pl.DataFrame.sort, "x") >> then(pl.DataFrame.rows)
@@ -128,7 +124,7 @@ def _unchanged(value: Any) -> Any:
 
 
 @frozen
-class Subject(Generic[Given, T]):
+class Subject[Given, T]:
     """What a verb acts on: its name for messages, a test, and a conversion for the body.
 
     `advice` says how to get one.
@@ -242,7 +238,7 @@ class Dispatcher(Definition):
         super().__init__(function)
         self._methods: list[_Method] = []
 
-    def register(self, subject: Any) -> Callable[[T], T]:
+    def register[T](self, subject: Any) -> Callable[[T], T]:
         """Say what the verb does for one more subject. A later one is tried first."""
         accepted = subject if isinstance(subject, Subject) else instance_of(subject)
 
@@ -315,30 +311,32 @@ def but_got(value: object, advice: str = "") -> str:
     return f"but got {got}. {advice or getattr(type(value), 'advice_when_refused', '')}".strip()
 
 
-class Verb(Protocol[In_contra, P, Out_co]):
+class Verb[In, **P, Out](Protocol):
     """How type checkers see a verb."""
 
     __name__: str
 
     @overload
-    def __call__(self, subject: In_contra, /, *args: P.args, **kwargs: P.kwargs) -> Out_co: ...
+    def __call__(self, subject: In, /, *args: P.args, **kwargs: P.kwargs) -> Out: ...
     @overload
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Pipe[In_contra, Out_co]: ...
-    def __rrshift__(self, subject: In_contra) -> Out_co: ...
-    def register(self, subject: Any) -> Callable[[T], T]: ...
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Pipe[In, Out]: ...
+    def __rrshift__(self, subject: In) -> Out: ...
+    def register[T](self, subject: Any) -> Callable[[T], T]: ...
 
 
 # What a decorator returns. Type checkers see a `Verb`. jedi cannot list a `Verb`'s parameters, nor
 # see through this, so it completes those of the decorated function.
-Defined = Annotated[Verb[Given, P, R], "opaque to jedi"]
+type Defined[Given, **P, R] = Annotated[Verb[Given, P, R], "opaque to jedi"]
 
 
 @overload
-def verb(
+def verb[Given, T, **P, R](
     subject: Subject[Given, T],
 ) -> Callable[[Callable[Concatenate[T, P], R]], Defined[Given, P, R]]: ...
 @overload
-def verb(subject: type[T]) -> Callable[[Callable[Concatenate[T, P], R]], Defined[T, P, R]]: ...
+def verb[T, **P, R](
+    subject: type[T],
+) -> Callable[[Callable[Concatenate[T, P], R]], Defined[T, P, R]]: ...
 def verb(subject: Any) -> Any:
     """Make a verb of a function whose first parameter is its subject."""
 
@@ -350,13 +348,13 @@ def verb(subject: Any) -> Any:
     return define
 
 
-class Subjects(Generic[Given]):
+class Subjects[Given]:
     """Tells type checkers all the subjects of a verb whose other arguments differ by subject."""
 
-    def __call__(self, defined: Verb[Any, Any, R]) -> Verb[Given, ..., R]:
+    def __call__[R](self, defined: Verb[Any, Any, R]) -> Verb[Given, ..., R]:
         return defined
 
 
-def generic(declaration: Callable[Concatenate[Any, P], R]) -> Verb[Any, P, R]:
+def generic[**P, R](declaration: Callable[Concatenate[Any, P], R]) -> Verb[Any, P, R]:
     """Declare a verb whose subjects are all registered elsewhere, by the layers that own them."""
     return cast(Any, Dispatcher(declaration))  # type: ignore[no-any-return]

@@ -62,7 +62,7 @@ class Note:
     trace: str | None = None
 
     @classmethod
-    def of_error(cls, error: BaseException, location: str) -> "Note":
+    def of_error(cls, error: BaseException, location: str) -> Note:
         trace = "".join(traceback.format_exception(error))
         return cls("error", location, f"{type(error).__name__}: {error}", trace)
 

@@ -1,7 +1,6 @@
 """The plan: candidates as a prefix tree, so that each shared stage runs once a split. Pure."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import TypeVar
 
 from attrs import frozen
 
@@ -9,8 +8,6 @@ from foldwise.core.protocols import Model, Predictor, Stage
 from foldwise.core.rows import Rows
 from foldwise.recipes.prepped import Lessons
 from foldwise.workflows.workflow import Workflow
-
-S = TypeVar("S")
 
 
 @frozen(eq=False)
@@ -29,10 +26,10 @@ class Branch:
     """A stage, the stages that follow it, and the families of models that are fitted after it."""
 
     stage: Stage
-    branches: tuple["Branch", ...]
+    branches: tuple[Branch, ...]
     families: tuple[Family, ...]
 
-    def walk(self) -> Iterator["Branch"]:
+    def walk(self) -> Iterator[Branch]:
         yield self
         for branch in self.branches:
             yield from branch.walk()
@@ -50,7 +47,7 @@ def candidates_of(fits: Iterable[Fit]) -> list[tuple[int, Workflow]]:
     return [candidate for fit in fits for candidate in fit.candidates]
 
 
-def descend(
+def descend[S](
     plan: Plan, start: S, advance: Callable[[Branch, S], S | None]
 ) -> Iterator[tuple[Family, S]]:
     """Each family, with what `advance` made of the stages before it. None gives a branch up."""
@@ -86,7 +83,7 @@ class Lead:
     branches: Plan
 
     @classmethod
-    def of(cls, plan: Plan, rows: Rows) -> "Lead":
+    def of(cls, plan: Plan, rows: Rows) -> Lead:
         lessons = Lessons()
         families: tuple[Family, ...] = ()
         while len(plan) == 1 and not families and plan[0].stage.learns_nothing(rows):

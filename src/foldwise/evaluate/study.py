@@ -61,7 +61,7 @@ class Study:
     @classmethod
     def open(
         cls, workflow: Workflow, resamples: object, metrics: Any, control: Control, where: str
-    ) -> "Study":
+    ) -> Study:
         """Check everything that can be checked before any fitting."""
         splits = as_resamples(resamples, where)
         chosen = None if metrics is None else as_metric_set(metrics)
@@ -112,7 +112,7 @@ class Study:
         return assemble(source, self.parameters, self.candidates, self.labels, self.cells)
 
     @contextmanager
-    def running(self) -> Iterator["Study"]:
+    def running(self) -> Iterator[Study]:
         """Around a whole search: at its end, raise if nothing worked, or warn once of notes.
 
         Ctrl-C leaves with the result so far as `.partial`.

@@ -6,12 +6,14 @@ import functools
 import importlib.util
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+import types
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 _PACKAGE = Path(__file__).parent.parent
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)  # from Python 3.15
 
 
 @functools.cache
@@ -43,6 +45,19 @@ def is_users(value: object) -> bool:
         return False
     package = sys.modules.get(value.__module__.partition(".")[0])
     return package is None or is_users(package)
+
+
+def resolved(value: Any) -> Any:
+    """What `lazy import` binds is a stand-in until its first use."""
+    return value.resolve() if type(value) is _LAZY_IMPORT else value
+
+
+def _members(scope: Mapping[str, Any], names: Iterable[str], prefix: str = "") -> dict[str, Any]:
+    return {prefix + name: resolved(scope[name]) for name in names if name in scope}
+
+
+def module_members(module: ModuleType) -> dict[str, Any]:
+    return _members(vars(module), sorted(n for n in vars(module) if not n.startswith("__")))
 
 
 def instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -96,17 +111,14 @@ def enclosed(function: FunctionType) -> dict[str, Any]:
 
 def references(function: FunctionType) -> dict[str, Any]:
     """All that a function reads from outside itself, also through the user's own modules."""
-    found, scope = enclosed(function), function.__globals__
-    found |= {name: scope[name] for name in globals_used(function) if name in scope}
+    found = enclosed(function) | _members(function.__globals__, globals_used(function))
     names, opened = names_used(function), set()
     pending = list(found.values())
     while pending:
         module = pending.pop()
         if isinstance(module, ModuleType) and is_users(module) and module not in opened:
             opened.add(module)
-            members = {
-                f"{module.__name__}.{n}": vars(module)[n] for n in names if n in vars(module)
-            }
+            members = _members(vars(module), names, f"{module.__name__}.")
             found |= members
             pending += members.values()
     return found
@@ -120,6 +132,6 @@ def class_members(kind: type) -> dict[str, Any]:
         member = member.fget if isinstance(member, property) else member
         member = member.func if isinstance(member, functools.cached_property) else member
         bookkeeping = name.startswith(("__", "_abc_")) or hasattr(type(member), "__get__")
-        if isinstance(member, FunctionType) or callable(member) or not bookkeeping:
+        if (callable(member) and name != "__annotate_func__") or not bookkeeping:
             members[name] = member
     return members

@@ -34,7 +34,7 @@ class Probe:
     where: str
 
     @classmethod
-    def of(cls, fitted: FittedWorkflow, frame: pl.DataFrame, where: str) -> "Probe":
+    def of(cls, fitted: FittedWorkflow, frame: pl.DataFrame, where: str) -> Probe:
         if frame.is_empty():
             raise DataError(f"{where} got no rows.")
         rows = fitted.new_rows(frame, where)
@@ -94,7 +94,7 @@ class Target:
     names: list[str]
 
     @classmethod
-    def of(cls, probe: Probe, type: str | None, eval_time: EvalTime) -> "Target":
+    def of(cls, probe: Probe, type: str | None, eval_time: EvalTime) -> Target:
         """By default the prediction, the event's probability, or else that of each class."""
         task = probe.fitted.task
         if eval_time is not None or type == "survival":

@@ -54,7 +54,7 @@ class Metric(ScoresFrames):
         return f"{self.name}()"
 
     @property
-    def vec(self) -> "VectorMetric":
+    def vec(self) -> VectorMetric:
         """The same metric for lists, arrays and Series."""
         return VectorMetric(self)
 

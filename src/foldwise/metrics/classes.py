@@ -82,7 +82,7 @@ class Counts(NamedTuple):
     tn: Floats
 
     @classmethod
-    def of(cls, table: Floats) -> "Counts":
+    def of(cls, table: Floats) -> Counts:
         # Formed so that a cell that is empty is exactly zero, whatever the weights.
         elsewhere = total(table)[..., np.newaxis] - table
         tp, fn = table.diagonal(0, 1, 2), elsewhere.diagonal(0, 1, 2)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from attrs import frozen
 
-from foldwise.core.checks import checked
+from foldwise.core.checks import checked, declared_signature
 from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError, SpecError, listed
 from foldwise.core.modes import Task
@@ -29,7 +29,7 @@ _SUPPLIED = (*_WEIGHTS, "event", "levels")
 
 def _further_parameters(function: Callable[..., Any]) -> tuple[inspect.Parameter, ...]:
     """Those after the truth and the estimate, which are supplied by us or else are options."""
-    signature = inspect.signature(function)
+    signature = declared_signature(function)
     try:
         taken = signature.bind_partial(None, None).arguments
     except TypeError:

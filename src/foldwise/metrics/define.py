@@ -8,7 +8,7 @@ import numpy as np
 from attrs import evolve, field, frozen
 from attrs.exceptions import FrozenInstanceError
 
-from foldwise.core.checks import checked
+from foldwise.core.checks import checked, declared_signature
 from foldwise.core.display import call_text
 from foldwise.core.errors import ArgumentError, SpecError, listed, warn
 from foldwise.core.modes import Task
@@ -72,7 +72,7 @@ class Formula:
     check: Callable[[Task, bool, Args, str], None] | None = field(default=None, eq=False)
 
     def kernel_parameters(self) -> dict[str, Parameter]:
-        parameters = inspect.signature(self.kernel).parameters.values()
+        parameters = declared_signature(self.kernel).parameters.values()
         return {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
 
     def parameters(self) -> dict[str, Parameter]:

@@ -77,7 +77,7 @@ class Kind:
     def __repr__(self) -> str:
         return self.name
 
-    def reading(self, read: Callable[[Columns, Columns, Args, str], Reading]) -> "Kind":
+    def reading(self, read: Callable[[Columns, Columns, Args, str], Reading]) -> Kind:
         """The same kind, with another way to read columns."""
         return evolve(self, read=read)
 

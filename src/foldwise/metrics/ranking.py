@@ -40,7 +40,7 @@ class Sweep(NamedTuple):
     steps: Array
 
     @classmethod
-    def of(cls, is_event: Array, scores: Floats, weights: Floats | None) -> "Sweep":
+    def of(cls, is_event: Array, scores: Floats, weights: Floats | None) -> Sweep:
         candidates, rows = scores.shape
         order = (-scores).argsort(axis=1)
         ranked = scores[np.arange(candidates)[:, np.newaxis], order]

@@ -88,7 +88,7 @@ class Scored:
     kept: Array | None
     options: Args = NO_ARGS
 
-    def take(self, index: Ints) -> "Scored":
+    def take(self, index: Ints) -> Scored:
         """The complete rows among these rows of the frame."""
         if self.kept is not None:
             index = self.kept[index]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,8 +16,6 @@ from foldwise.core.supervised import PROB
 from foldwise.core.table import Table
 from foldwise.core.tuning import Tune
 from foldwise.core.values import Array, Floats, Ints
-
-T = TypeVar("T")
 
 
 def predictor_table(rows: Rows) -> Table:
@@ -56,7 +54,7 @@ class Design:
     present: Ints | None
 
     @classmethod
-    def of(cls, rows: Rows, present: Ints | None = None) -> "Design":
+    def of(cls, rows: Rows, present: Ints | None = None) -> Design:
         y = rows.truth()
         if rows.task.levels:
             if present is None:
@@ -98,7 +96,7 @@ class Design:
         return self.rows.seed_for("model")
 
     @property
-    def validation(self) -> "Design | None":
+    def validation(self) -> Design | None:
         """The rows set aside for early stopping, without those of classes not trained on."""
         held = self.rows.validation
         if held is None:
@@ -107,7 +105,7 @@ class Design:
             held = held.take(np.flatnonzero(np.isin(held.truth(), self.present)))
         return Design.of(held, self.present)
 
-    def cached(self, key: Hashable, compute: Callable[[], T], slot: Hashable = None) -> T:
+    def cached[T](self, key: Hashable, compute: Callable[[], T], slot: Hashable = None) -> T:
         """Compute once for all candidates that reach these rows. See `Table.cached`."""
         return self.x.cached(key, compute, slot)
 

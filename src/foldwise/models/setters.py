@@ -1,7 +1,7 @@
 """Changing the engine, mode or arguments of a model, wherever it sits in a workflow."""
 
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import Any, Concatenate, Protocol, cast, overload
 
 from attrs import evolve
 
@@ -12,28 +12,26 @@ from foldwise.models.spec import ModelSpec
 
 __all__ = ["set_args", "set_engine", "set_mode"]
 
-P = ParamSpec("P")
-M = TypeVar("M", bound=Model)
 _ENGINE_ARGS_IN_PARSNIP = ("validation",)
 _MODEL: Subject[Model, Model] = instance_of(Model, "a model or a workflow")
 
 
 class _KeepsType(Protocol):
-    def __call__(self, x: M, /) -> M: ...
-    def __rrshift__(self, x: M) -> M: ...
+    def __call__[M: Model](self, x: M, /) -> M: ...
+    def __rrshift__[M: Model](self, x: M) -> M: ...
     def __rshift__(self, other: Any) -> Any: ...
 
 
-class _Setter(Protocol[P]):
+class _Setter[**P](Protocol):
     """How type checkers see a verb whose result has the type of its subject."""
 
     @overload
-    def __call__(self, x: M, /, *args: P.args, **kwargs: P.kwargs) -> M: ...
+    def __call__[M: Model](self, x: M, /, *args: P.args, **kwargs: P.kwargs) -> M: ...
     @overload
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> _KeepsType: ...
 
 
-def _setter(function: Callable[Concatenate[Model, P], Any]) -> _Setter[P]:
+def _setter[**P](function: Callable[Concatenate[Model, P], Any]) -> _Setter[P]:
     return cast("_Setter[P]", verb(_MODEL)(function))
 
 
@@ -43,7 +41,7 @@ def _change_specs(x: Model, change: Callable[[ModelSpec], ModelSpec]) -> Any:
     return x.map_members(lambda member: _change_specs(member, change))
 
 
-def with_engines_for(x: M, mode: str) -> M:
+def with_engines_for[M: Model](x: M, mode: str) -> M:
     """Let engines step in once the mode is known, so that their checks and needs are heeded."""
 
     def change(spec: ModelSpec) -> ModelSpec:

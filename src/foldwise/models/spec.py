@@ -1,7 +1,7 @@
 """Model specifications, and how a model and its engines are defined."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, Generic, ParamSpec, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from attrs import evolve, field, frozen
 
@@ -19,13 +19,11 @@ from foldwise.models.fitted import FittedModel, OnlyClass
 
 __all__ = ["ModelSpec"]
 
-P = ParamSpec("P")
-F = TypeVar("F", bound=FitFamily)
-MODEL_TYPES: dict[str, "ModelType[...]"] = {}
+MODEL_TYPES: dict[str, ModelType[...]] = {}
 _DEFAULT_HOLDOUT = 0.2
 
 
-class ModelType(Definition, Generic[P]):
+class ModelType[**P](Definition):
     """A model's constructor, such as `linear_reg`, and the engines that can fit it.
 
     The defining function has only a signature and a docstring. Its `mode` and `engine` arguments
@@ -51,7 +49,7 @@ class ModelType(Definition, Generic[P]):
         self.engines: dict[str, Engine] = {}
         MODEL_TYPES[self.__name__] = self
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> "ModelSpec":
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> ModelSpec:
         given = self._given(args, kwargs)
         engine = given.pop("engine", self.default_engine)
         mode = given.pop("mode", self.default_mode)
@@ -69,7 +67,7 @@ class ModelType(Definition, Generic[P]):
     def __rrshift__(self, left: Any) -> Any:
         raise SpecError(f"Call the model to make a specification of it: {self.__name__}().")
 
-    def engine(
+    def engine[F: FitFamily](
         self, name: str, modes: Iterable[str], needs: Needs, **about: Any
     ) -> Callable[[F], F]:
         """Register the decorated function as an engine. See `Engine` for the arguments."""
@@ -82,10 +80,10 @@ class ModelType(Definition, Generic[P]):
 
 
 # As `Defined` does for verbs, this lets editors complete the declaration's keywords.
-DefinedModel = Annotated[ModelType[P], "opaque to jedi"]
+type DefinedModel[**P] = Annotated[ModelType[P], "opaque to jedi"]
 
 
-def model(
+def model[**P](
     *, space: tuple[str, ...] = (), instead: Mapping[str, str] | None = None, **ranges: Tune
 ) -> Callable[[Callable[P, None]], DefinedModel[P]]:
     """Define a model from its signature, with a default range for each tunable argument."""

@@ -1,14 +1,13 @@
 """Models that users bring: a scikit-learn estimator, or two plain functions."""
 
 import functools
-import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ParamSpec, Self
+from typing import Any, Self
 
 import numpy as np
 from attrs import evolve, frozen
 
-from foldwise.core.checks import bind_checked
+from foldwise.core.checks import bind_checked, declared_signature
 from foldwise.core.display import brief, call_text
 from foldwise.core.errors import ArgumentError, suggest
 from foldwise.core.protocols import Needs, Predictor
@@ -23,8 +22,6 @@ from foldwise.models.fitted import FittedModel
 from foldwise.models.spec import DefinedModel, ModelSpec, ModelType
 
 __all__ = ["custom_model", "sklearn_model"]
-
-P = ParamSpec("P")
 
 
 @frozen(repr=False)
@@ -79,7 +76,7 @@ class _FunctionsSpec(_WrapperSpec):
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         fit = self.args["fit"]
-        parameters = inspect.signature(fit).parameters.values()
+        parameters = declared_signature(fit).parameters.values()
         known = named_parameters(fit)[2:]
         unknown = [name for name in self.passed_on() if name not in known]
         if unknown and not any(p.kind is p.VAR_KEYWORD for p in parameters):
@@ -103,7 +100,7 @@ class _FunctionsSpec(_WrapperSpec):
         )
 
 
-class _WrapperType(ModelType[P]):
+class _WrapperType[**P](ModelType[P]):
     """A model that takes any further arguments, and whose specification checks them."""
 
     def __init__(self, declaration: Callable[P, None], spec: type[_WrapperSpec]) -> None:
@@ -126,7 +123,7 @@ class _WrapperType(ModelType[P]):
         return self.spec(self, engine, mode, given | more)
 
 
-def _wrapper(spec: type[_WrapperSpec]) -> Callable[[Callable[P, None]], DefinedModel[P]]:
+def _wrapper[**P](spec: type[_WrapperSpec]) -> Callable[[Callable[P, None]], DefinedModel[P]]:
     return lambda declaration: _WrapperType(declaration, spec)
 
 

@@ -1,7 +1,7 @@
 """`autoplot`. Frames are plain polars, so a frame's kind is told by its columns."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -11,7 +11,6 @@ from foldwise.core.verbs import generic
 
 __all__ = ["autoplot"]
 
-Draw = TypeVar("Draw", bound=Callable[..., Any])
 _BY_COLUMNS: dict[frozenset[str], Callable[..., Any]] = {}
 
 
@@ -32,7 +31,7 @@ def autoplot(x: Any, *args: Any, **options: Any) -> Any:
     raise NotImplementedError
 
 
-def draws(*columns: str) -> Callable[[Draw], Draw]:
+def draws[Draw: Callable[..., Any]](*columns: str) -> Callable[[Draw], Draw]:
     """Register the plot for frames that have these columns. The most specific match wins."""
 
     def register(draw: Draw) -> Draw:

@@ -33,7 +33,7 @@ class Blueprint(Learned):
     empty: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, rows: Rows) -> "Blueprint":
+    def of(cls, rows: Rows) -> Blueprint:
         # The levels of an id are training rows by another name.
         ids = {
             name: Nominal(np.empty(0, np.int32), (), declared=False)
@@ -46,7 +46,7 @@ class Blueprint(Learned):
         return cls(rows.table.take(np.empty(0, np.int64)).replace(ids), rows.roles, empty)
 
     @classmethod
-    def like(cls, table: Table) -> "Blueprint":
+    def like(cls, table: Table) -> Blueprint:
         """For the columns that a step made of the training rows, with polars or a user's code."""
         return cls(table.take(np.empty(0, np.int64)), {})
 

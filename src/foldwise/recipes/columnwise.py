@@ -1,15 +1,11 @@
 """Arithmetic on numeric columns: in blocks that stay in the cache, and on threads if long."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
 from foldwise.core.threads import on_threads, threads_for
 from foldwise.core.values import Floats, read_only
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _CELLS_AT_ONCE = 2**16
 _SMALLEST_SQUARE = 1e-280
@@ -21,7 +17,7 @@ def blocks(count: int, cells_each: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
-def each(work: Callable[[T], R], parts: Iterable[T], height: int) -> list[R]:
+def each[T, R](work: Callable[[T], R], parts: Iterable[T], height: int) -> list[R]:
     """What `work` gives for each column or block. It must not warn, as it may run on a thread."""
     parts = list(parts)
     return list(on_threads(work, parts, threads_for(height * len(parts)) if parts[1:] else 1))

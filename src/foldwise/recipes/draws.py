@@ -60,7 +60,7 @@ class Dice:
     training: bool = False
 
     @classmethod
-    def of(cls, train: Training) -> "Dice":
+    def of(cls, train: Training) -> Dice:
         return cls(train.rows.seed_for(train.label), tuple(sorted(train.rows.predictors)))
 
     def roll(self, table: Table, wanted: Mapping[str, Ints]) -> dict[str, Floats]:

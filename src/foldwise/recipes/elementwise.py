@@ -87,7 +87,7 @@ class Transformed(Learned):
     @classmethod
     def alike(
         cls, train: Training, terms: object, curve: Curve, undo: bool, **about: Any
-    ) -> "Transformed":
+    ) -> Transformed:
         names = train.numeric(terms, outcome=True)
         return cls(dict.fromkeys(names, curve), train.outcome_among(names), undo, about)
 

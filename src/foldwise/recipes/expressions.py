@@ -53,7 +53,7 @@ class Inputs:
     schema: Schema
 
     @classmethod
-    def of(cls, expr: pl.Expr, table: Table) -> "Inputs":
+    def of(cls, expr: pl.Expr, table: Table) -> Inputs:
         names = [node.meta.output_name() for node in _references(expr) if node.meta.is_column()]
         check_columns(table.columns, names, "It")
         if selectors := _selectors(expr):
@@ -63,7 +63,7 @@ class Inputs:
         return cls.named(tuple(dict.fromkeys(names)), table)
 
     @classmethod
-    def named(cls, names: tuple[str, ...], table: Table) -> "Inputs":
+    def named(cls, names: tuple[str, ...], table: Table) -> Inputs:
         return cls(names, _schema(table, names))
 
     def frame(self, table: Table) -> pl.DataFrame:
@@ -158,7 +158,7 @@ def check_behaviour(expr: pl.Expr, frame: pl.DataFrame, made: pl.DataFrame) -> N
     spread = np.arange(frame.height)[:: -max(frame.height // _ROWS_TRIED, 2)]
     for rows in (spread[:1], spread[-1:], spread):
         again, before = evaluated(expr, frame[rows]), made[rows]
-        if not all(map(_same, again.get_columns(), before.get_columns())):
+        if not all(map(_same, again.get_columns(), before.get_columns(), strict=True)):
             raise not_row_wise(expr)
 
 

@@ -39,7 +39,7 @@ class Formula:
     _right: tuple[_Token, ...]
 
     @classmethod
-    def parse(cls, text: str) -> "Formula":
+    def parse(cls, text: str) -> Formula:
         tokens = [_token(*match.groups()) for match in _TOKEN.finditer(text)]
         tildes = [i for i, token in enumerate(tokens) if token == _Token("~", False)]
         if len(tildes) != 1:

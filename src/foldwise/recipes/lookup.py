@@ -25,7 +25,7 @@ class Lookup:
     @classmethod
     def of(
         cls, levels: tuple[str, ...], names: Sequence[str], known: Any, unseen: Any, missing: Any
-    ) -> "Lookup":
+    ) -> Lookup:
         values = np.empty((len(names), len(levels) + 2))
         values[:, :-2], values[:, -2], values[:, -1] = known, unseen, missing
         return cls(levels, tuple(names), read_only(values))

@@ -41,7 +41,7 @@ class Lessons:
         assert isinstance(first, Blueprint)
         return first
 
-    def learn(self, stage: Stage, rows: Rows) -> tuple["Lessons", Rows]:
+    def learn(self, stage: Stage, rows: Rows) -> tuple[Lessons, Rows]:
         """Learn one more stage. Rows set aside for early stopping go through it as new data."""
         learned, after = stage.learn(rows)
         lessons = Lessons((*self.pairs, (stage, learned)))
@@ -51,7 +51,7 @@ class Lessons:
             after = evolve(after, validation=lessons.apply_last(rows.validation, after))
         return lessons, after
 
-    def learn_all(self, stages: Iterable[Stage], rows: Rows) -> tuple["Lessons", Rows]:
+    def learn_all(self, stages: Iterable[Stage], rows: Rows) -> tuple[Lessons, Rows]:
         lessons = self
         for stage in stages:
             lessons, rows = lessons.learn(stage, rows)

@@ -30,8 +30,8 @@ class StepLike(Protocol):
     def id(self) -> str: ...
     @property
     def operation(self) -> str: ...
-    def at(self, number: int) -> "StepLike": ...
-    def bind(self, binder: Binder) -> "StepLike | Recipe": ...
+    def at(self, number: int) -> StepLike: ...
+    def bind(self, binder: Binder) -> StepLike | Recipe: ...
 
 
 @frozen(repr=False)
@@ -67,16 +67,16 @@ class Recipe(Spec):
             'Write recipe("y ~ .") >> steps >> model >> fit(data).'
         )
 
-    def with_steps(self, *steps: StepLike) -> "Recipe":
+    def with_steps(self, *steps: StepLike) -> Recipe:
         joined = tuple(step.at(i) for i, step in enumerate((*self.steps, *steps), 1))
         return evolve(self, steps=joined)
 
-    def followed_by(self, other: "Recipe") -> "Recipe":
+    def followed_by(self, other: Recipe) -> Recipe:
         """With the roles and steps of a recipe that awaits its outcome."""
         roles = self.role_changes + other.role_changes
         return evolve(self, role_changes=roles).with_steps(*other.steps)
 
-    def bind(self, binder: Binder) -> "Recipe":
+    def bind(self, binder: Binder) -> Recipe:
         bound = (step.bind(binder) for step in self.steps)
         steps = [s for part in bound for s in (part.steps if isinstance(part, Recipe) else [part])]
         return evolve(self, steps=()).with_steps(*steps)

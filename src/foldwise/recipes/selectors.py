@@ -52,32 +52,32 @@ class Selector(Frozen, ABC):
     @abstractmethod
     def pick(self, rows: Rows) -> list[str]: ...
 
-    def lenient(self) -> "Selector":
+    def lenient(self) -> Selector:
         """The same, but passing over named columns that are not there."""
         return self
 
-    def __and__(self, other: "Term") -> "Selector":
+    def __and__(self, other: Term) -> Selector:
         return _Combined(self, "&", as_selector(other))
 
-    def __or__(self, other: "Term") -> "Selector":
+    def __or__(self, other: Term) -> Selector:
         return _Combined(self, "|", as_selector(other))
 
-    def __sub__(self, other: "Term") -> "Selector":
+    def __sub__(self, other: Term) -> Selector:
         return _Combined(self, "-", as_selector(other))
 
-    def __rand__(self, other: str | Sequence[str]) -> "Selector":
+    def __rand__(self, other: str | Sequence[str]) -> Selector:
         return as_selector(other) & self
 
-    def __ror__(self, other: str | Sequence[str]) -> "Selector":
+    def __ror__(self, other: str | Sequence[str]) -> Selector:
         return as_selector(other) | self
 
-    def __rsub__(self, other: str | Sequence[str]) -> "Selector":
+    def __rsub__(self, other: str | Sequence[str]) -> Selector:
         return as_selector(other) - self
 
-    def __invert__(self) -> "Selector":
+    def __invert__(self) -> Selector:
         return _Not(self)
 
-    def __neg__(self) -> "Selector":
+    def __neg__(self) -> Selector:
         return _Not(self)
 
 

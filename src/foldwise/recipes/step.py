@@ -2,11 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, Concatenate, ParamSpec, cast
+from typing import Any, Concatenate, cast
 
 from attrs import evolve, field, frozen
 
-from foldwise.core.checks import bind_checked
+from foldwise.core.checks import bind_checked, declared_signature
 from foldwise.core.display import call_text
 from foldwise.core.errors import ArgumentError, DataError, SpecError, suggest
 from foldwise.core.protocols import Learned, Model, Stage
@@ -20,8 +20,7 @@ from foldwise.recipes.recipe import Recipe
 from foldwise.recipes.selectors import Term, as_selector
 from foldwise.recipes.training import Training
 
-P = ParamSpec("P")
-STEPS: dict[str, "StepVerb"] = {}
+STEPS: dict[str, StepVerb] = {}
 # A step that treats training rows specially (drops, adds or cross-fits them) also returns them.
 Lesson = Learned | tuple[Learned, Rows]
 
@@ -49,7 +48,7 @@ class StepVerb(Dispatcher):
         skip: bool = False,
     ) -> None:
         super().__init__(learn)
-        _, *own = inspect.signature(learn).parameters.values()
+        _, *own = declared_signature(learn).parameters.values()
         self.learn, self.check, self.skip = learn, check, skip
         self.tunables = Tunables(self.__name__, {p.name: p for p in own}, ranges)
         self.takes_id = not any(p.name == "id" for p in own)
@@ -67,7 +66,7 @@ class StepVerb(Dispatcher):
     def _add(self, recipe: Recipe, /, *args: Any, **kwargs: Any) -> Recipe:
         return recipe.with_steps(self.make(args, kwargs))
 
-    def make(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> "Step":
+    def make(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Step:
         bound = bind_checked(self.own, args, self._without_skip(kwargs), f"{self.__name__}()")
         id = bound.arguments.pop("id", None) if self.takes_id else None
         given: dict[str, Any] = {}
@@ -119,7 +118,7 @@ class StepVerb(Dispatcher):
         return f'{super().wrong_subject(subject)} Start with recipe("y ~ .").'
 
 
-def step(
+def step[**P](
     *, check: Callable[..., None] | None = None, skip: bool = False, **ranges: Tune
 ) -> Callable[[Callable[Concatenate[Training, P], Lesson]], Defined[Recipe, P, Recipe]]:
     """Define a step from a function of the training rows that returns what it learned.
@@ -168,10 +167,10 @@ class Step(Stage, Spec):
     def label(self) -> str:
         return f"{self.verb.__name__} (step {self.number})"
 
-    def at(self, number: int) -> "Step":
+    def at(self, number: int) -> Step:
         return self if number == self.number else evolve(self, number=number)
 
-    def bind(self, binder: Binder) -> "Step":
+    def bind(self, binder: Binder) -> Step:
         tunables = self.verb.tunables
         terms = binder.fill(self.terms, "terms", self.verb.__name__)
         args = tunables.without_defaults(tunables.bind(self.args, binder))

@@ -1,7 +1,6 @@
 """What a step's definition is given: the training rows, and checked ways to choose columns."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from attrs import frozen
@@ -14,8 +13,6 @@ from foldwise.core.table import Kind, Table
 from foldwise.core.values import Floats, read_only
 from foldwise.recipes.columnwise import blocks, each, moments
 from foldwise.recipes.selectors import as_selector
-
-T = TypeVar("T")
 
 _MOST_CLASSES = 10
 _HOW_TO_GET = {
@@ -199,10 +196,10 @@ class Training:
         found = each(lambda p: moments(self.matrix(names[p])), blocks(len(names), height), height)
         return read_only(np.concatenate([np.empty((2, 0)), *found], axis=1))
 
-    def rng(self) -> "np.random.Generator":
+    def rng(self) -> np.random.Generator:
         """This step's own random stream for this split."""
         return np.random.default_rng(self.rows.seed_for(self.label))
 
-    def cached(self, key: Hashable, compute: Callable[[], T], slot: Hashable = None) -> T:
+    def cached[T](self, key: Hashable, compute: Callable[[], T], slot: Hashable = None) -> T:
         """Compute once for all candidates that reach this step. See `Table.cached`."""
         return self.table.cached(key, compute, slot)

@@ -67,7 +67,7 @@ class AnnealSearch(Search):
         chance = math.exp(-self.cooling_coef * percent * iter)
         return bool(generator(seed, "anneal", int(iter)).random() < chance)
 
-    def neighbour(self, space: Space, position: Floats, rng: "np.random.Generator") -> Floats:
+    def neighbour(self, space: Space, position: Floats, rng: np.random.Generator) -> Floats:
         listed = np.array([bool(p.range.values) for p in space.parameters])
         direction = np.where(listed, 0, rng.standard_normal(len(listed)))
         step = rng.uniform(*self.radius) * direction / (np.linalg.norm(direction) or 1)

@@ -63,7 +63,7 @@ class BayesSearch(Search):
         point = next((c for c in promising if c not in tried), None) or untried(space, tried, rng)
         return None if point is None else Proposal(ladder(space, point, self.rungs))
 
-    def ranked(self, space: Space, history: History, rng: "np.random.Generator") -> Floats:
+    def ranked(self, space: Space, history: History, rng: np.random.Generator) -> Floats:
         """Positions to try, best first. There are none until the losses differ."""
         positions = positions_of(space, history.candidates)
         placed = np.isfinite(positions).all(axis=1)
@@ -88,7 +88,7 @@ class BayesSearch(Search):
         return _climbed(worth, positions[np.argsort(losses, kind="stable")[:_LEADERS]], rng)
 
 
-def _scalarised(losses: Floats, rng: "np.random.Generator") -> Floats:
+def _scalarised(losses: Floats, rng: np.random.Generator) -> Floats:
     """ParEGO: several losses become one, by weights drawn anew in each iteration."""
     complete = losses[np.isfinite(losses).all(axis=1)]
     if losses.shape[1] == 1 or not len(complete):
@@ -132,7 +132,7 @@ def _thinned(x: Floats, losses: Floats, iters: Ints) -> Ints:
 
 
 def _climbed(
-    worth: Callable[[Floats], Floats], leaders: Floats, rng: "np.random.Generator"
+    worth: Callable[[Floats], Floats], leaders: Floats, rng: np.random.Generator
 ) -> Floats:
     """Points by falling worth: random ones, then ever closer to the leaders and the worthiest."""
     width = leaders.shape[1]

@@ -64,7 +64,7 @@ class History:
             )
         return tuple(map(known.index, names))
 
-    def rng(self) -> "np.random.Generator":
+    def rng(self) -> np.random.Generator:
         """This iteration's own random stream."""
         return generator(self.seed, "search", self.iter)
 

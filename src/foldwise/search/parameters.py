@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 from attrs import evolve, frozen
@@ -21,7 +21,6 @@ __all__ = [
     "tuning_space", "update",
 ]  # fmt: skip
 
-S = TypeVar("S", bound=Spec)
 Ranges = Mapping[str, Any]
 
 
@@ -119,7 +118,7 @@ def ends_of(parameters: Iterable[Parameter], which: int) -> dict[str, Any]:
     return {p.name: p.range.ends()[which] for p in parameters if p.range.ends()}
 
 
-def with_ranges(spec: S, ranges: Ranges | None) -> S:
+def with_ranges[S: Spec](spec: S, ranges: Ranges | None) -> S:
     """Give some of a specification's parameters other ranges, as `param_info` does."""
     if not ranges:
         return spec

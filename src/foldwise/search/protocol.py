@@ -4,7 +4,7 @@ import functools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, Literal, ParamSpec, TypedDict
+from typing import ClassVar, Literal, TypedDict
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -21,8 +21,6 @@ from foldwise.search.parameters import Space
 from foldwise.workflows.finalizing import CLASH_SUFFIX
 
 __all__ = ["Search"]
-
-P = ParamSpec("P")
 
 
 class StopOptions(TypedDict, total=False):
@@ -110,7 +108,7 @@ class Search(Frozen, ABC):
         return self.text
 
 
-def search_maker(make: Callable[P, Search]) -> Callable[P, Search]:
+def search_maker[**P](make: Callable[P, Search]) -> Callable[P, Search]:
     """Check a constructor's arguments, and let its search print as the call that made it."""
     signature = signature_of(make)
 

@@ -1,13 +1,12 @@
 """Searches with no model of the scores: a grid, random points, and a user's own function."""
 
-import inspect
 from collections.abc import Callable, Container, Sized
 from typing import Any, Unpack
 
 import numpy as np
 from attrs import frozen
 
-from foldwise.core.checks import Count
+from foldwise.core.checks import Count, declared_signature
 from foldwise.core.errors import ArgumentError, warn
 from foldwise.core.seeds import derive_seed, generator
 from foldwise.core.values import Args
@@ -48,7 +47,7 @@ def grid_search(grid: Grid = 10) -> Search:
     return GridSearch(initial=grid, stop=Stop(iter=0))
 
 
-def untried(space: Space, tried: Container[Args], rng: "np.random.Generator") -> Args | None:
+def untried(space: Space, tried: Container[Args], rng: np.random.Generator) -> Args | None:
     """A random candidate that is new, or None if the space seems to have none left."""
     draws = (space.at(rng.random(len(space))) for _ in range(_DRAWS_FOR_A_NEW_POINT))
     return next((candidate for candidate in draws if candidate not in tried), None)
@@ -90,7 +89,7 @@ class UserSearch(Search):
 
     def propose(self, space: Space, history: History) -> Proposal | None:
         seed = derive_seed(history.seed, "new_search", history.iter)
-        named = inspect.signature(self.fn).parameters
+        named = declared_signature(self.fn).parameters
         extras: dict[str, Any] = {"seed": seed} if "seed" in named else {}
         if "data" in named and history.data is not None:
             extras["data"] = history.data()

@@ -55,7 +55,7 @@ class GaussianProcess:
     weights: Floats
 
     @classmethod
-    def given(cls, theta: Floats, x: Floats, y: Floats) -> "GaussianProcess":
+    def given(cls, theta: Floats, x: Floats, y: Floats) -> GaussianProcess:
         lengths, (signal, noise) = np.exp(theta[:-2]), np.exp(theta[-2:])
         scaled = x / lengths
         covariance = signal * _matern(_distances(scaled, scaled)) + noise * np.eye(len(y))

@@ -41,7 +41,7 @@ def _is_finite(column: pl.Series) -> bool:
     return bool(np.isfinite(column.cast(pl.Float64).to_numpy()).all())
 
 
-def _clusters(places: Floats, v: int, method: str, rng: "np.random.Generator") -> Ints:
+def _clusters(places: Floats, v: int, method: str, rng: np.random.Generator) -> Ints:
     from sklearn.cluster import AgglomerativeClustering, KMeans
 
     if method == "kmeans":

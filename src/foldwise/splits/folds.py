@@ -39,14 +39,14 @@ def repeated_folds(
     )
 
 
-def _deal_in_turn(units: Units, v: int, rng: "np.random.Generator") -> Ints:
+def _deal_in_turn(units: Units, v: int, rng: np.random.Generator) -> Ints:
     """The deal runs on from one stratum to the next, which balances both strata and sizes."""
     fold = np.empty(units.count, dtype=np.int64)
     fold[units.shuffled(rng)] = np.arange(units.count) % v
     return fold
 
 
-def _deal_by_size(units: Units, v: int, rng: "np.random.Generator") -> Ints:
+def _deal_by_size(units: Units, v: int, rng: np.random.Generator) -> Ints:
     """Large groups first, each to the fold with fewest rows of its stratum, then fewest in all."""
     sizes, fold, totals = units.sizes, np.empty(units.count, dtype=np.int64), [0] * v
     for members in units.by_stratum(rng):

@@ -19,7 +19,7 @@ __all__ = ["group_initial_split", "group_mc_cv", "initial_split", "mc_cv"]
 _RARE_SHARE = 0.1
 
 
-def _rows_kept(sizes: Ints, prop: float, rng: "np.random.Generator") -> Ints:
+def _rows_kept(sizes: Ints, prop: float, rng: np.random.Generator) -> Ints:
     """How many rows of each stratum to learn from: rounded down, as in rsample.
 
     Rounding down many rare strata would add up to a smaller share than was asked for, so they get
@@ -42,7 +42,7 @@ def _groups_kept(sizes: Ints, prop: float) -> int:
     return int(np.abs(np.cumsum(sizes)[:-1] - prop * sizes.sum()).argmin()) + 1
 
 
-def held_out(units: Units, prop: float, rng: "np.random.Generator") -> Ints:
+def held_out(units: Units, prop: float, rng: np.random.Generator) -> Ints:
     """The rows left when the share `prop` of each stratum is drawn."""
     units.require(2)
     strata = units.by_stratum(rng)

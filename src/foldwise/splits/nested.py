@@ -1,7 +1,7 @@
 """Nested splits: each outer split knows how to split its analysis rows again."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Protocol, cast, overload
 
 import polars as pl
 from attrs import evolve
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 __all__ = ["nested_cv"]
 
-T = TypeVar("T")
 Splits = Resamples | Split | list[Split] | tuple[Split, ...]
 Splitter = Callable[[pl.DataFrame], Any]
 
@@ -40,12 +39,12 @@ class NestedVerb(Protocol):
     @overload
     def __call__(
         self, resamples: Splits, inside: Splitter | None = None, **options: Any
-    ) -> "Pipe[Model, Result]": ...
+    ) -> Pipe[Model, Result]: ...
     @overload
-    def __call__(self, x: Model, /, resamples: Splits, **options: Any) -> "Result": ...
+    def __call__(self, x: Model, /, resamples: Splits, **options: Any) -> Result: ...
     @overload
     def __call__(self, *args: Any, **options: Any) -> Any: ...
-    def register(self, subject: Any) -> Callable[[T], T]: ...
+    def register[T](self, subject: Any) -> Callable[[T], T]: ...
 
 
 def _nested_verb(function: Callable[..., Resamples]) -> NestedVerb:

@@ -92,7 +92,7 @@ class Split(Frozen):
         """The rows of each side, by the name that `tidy` gives it."""
         return {"Analysis": self.analysis_rows, "Assessment": self.assessment_rows}
 
-    def alone(self, where: str) -> "Resamples":
+    def alone(self, where: str) -> Resamples:
         """This split, where a list of them is asked for."""
         return Resamples((self,), "initial_split", "A single split")
 
@@ -100,7 +100,7 @@ class Split(Frozen):
         """Has some group rows on both sides?"""
         return bool(np.isin(groups[self.assessment_rows], groups[self.analysis_rows]).any())
 
-    def shares_data_with(self, other: "Split") -> bool:
+    def shares_data_with(self, other: Split) -> bool:
         return self._data is other._data or self._data.equals(other._data)
 
     def all_rows(self, table: Table, **facts: Any) -> Rows:
@@ -109,7 +109,7 @@ class Split(Frozen):
         return rows if self.origin is None else evolve(rows, origin=self.origin)
 
     @property
-    def inner_resamples(self) -> "Resamples":
+    def inner_resamples(self) -> Resamples:
         """The inner splits of a nested split, over its analysis rows."""
         from foldwise.splits.internal import inner_resamples
 
@@ -163,8 +163,8 @@ class Resamples(PrintsAsTable, Sequence[Split]):
     @overload
     def __getitem__(self, key: int | str) -> Split: ...
     @overload
-    def __getitem__(self, key: slice) -> "Resamples": ...
-    def __getitem__(self, key: int | str | slice) -> "Split | Resamples":
+    def __getitem__(self, key: slice) -> Resamples: ...
+    def __getitem__(self, key: int | str | slice) -> Split | Resamples:
         if isinstance(key, slice):
             if not self.splits[key]:
                 raise ArgumentError(f"That slice has none of the {counted(len(self), 'split')}.")

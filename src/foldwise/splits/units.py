@@ -100,7 +100,7 @@ class Units:
         breaks: int = 4,
         pool: float = 0.0,
         group: str | None = None,
-    ) -> "Units":
+    ) -> Units:
         column = None if strata is None else quoted_column(data, strata, f"{where}'s `strata`")
         groups, count = None, data.height
         if group is not None:
@@ -120,7 +120,7 @@ class Units:
     def __str__(self) -> str:
         return counted(self.count, "row" if self.groups is None else "group")
 
-    def among(self, rows: Ints) -> "Units":
+    def among(self, rows: Ints) -> Units:
         """The units of some of the rows, with the strata that they had among all."""
         kept, groups = rows, None
         if self.groups is not None:
@@ -134,7 +134,7 @@ class Units:
                 f"{self.where} needs at least {least}, but the data has {self}. {advice}".strip()
             )
 
-    def shuffled(self, rng: "np.random.Generator") -> Ints:
+    def shuffled(self, rng: np.random.Generator) -> Ints:
         """Units in random order, stratum by stratum."""
         order = rng.permutation(self.count)
         return order if self.strata is None else order[stable_order(self.strata[order])]
@@ -143,7 +143,7 @@ class Units:
     def stratum_sizes(self) -> Ints:
         return np.array([self.count]) if self.strata is None else np.bincount(self.strata)
 
-    def by_stratum(self, rng: "np.random.Generator") -> list[Ints]:
+    def by_stratum(self, rng: np.random.Generator) -> list[Ints]:
         """The shuffled units of each stratum."""
         return in_blocks(self.shuffled(rng), self.stratum_sizes)
 

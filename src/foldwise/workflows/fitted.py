@@ -60,9 +60,7 @@ class FittedWorkflow(Wrapping):
     advice_when_wanted = "Get one from fit(), fit_best(), or last_fit() and extract_workflow()."
 
     @classmethod
-    def of(
-        cls, workflow: Model, lessons: Lessons, ready: Rows, model: Predictor
-    ) -> "FittedWorkflow":
+    def of(cls, workflow: Model, lessons: Lessons, ready: Rows, model: Predictor) -> FittedWorkflow:
         inner = _Undone(model, lessons, ready.task) if lessons.rescalings() else model
         return cls(inner, workflow, lessons, model, ready.task, ready.roles, ready.height)
 
@@ -90,12 +88,12 @@ class FittedWorkflow(Wrapping):
         mode = self.task.mode
         return [mode.request(type) for type in mode.usual if self.is_free(type)]
 
-    def layers(self) -> list["FittedWorkflow"]:
+    def layers(self) -> list[FittedWorkflow]:
         """This fit, then those within it that do its work: for one that tuned itself, the last."""
         inner = self.model if isinstance(self.model, FittedWorkflow) else self.model.delegate()
         return [self, *inner.layers()] if isinstance(inner, FittedWorkflow) else [self]
 
-    def innermost(self) -> "FittedWorkflow":
+    def innermost(self) -> FittedWorkflow:
         return self.layers()[-1]
 
     def __repr__(self) -> str:

@@ -55,13 +55,13 @@ class Workflow(Model):
     def members(self) -> tuple[Model, ...]:
         return (self.model,)
 
-    def map_members(self, change: Callable[[Any], Any]) -> "Workflow":
+    def map_members(self, change: Callable[[Any], Any]) -> Workflow:
         return evolve(self, given_model=change(self.model))
 
-    def settled(self, values: Mapping[str, Any]) -> "Workflow":
+    def settled(self, values: Mapping[str, Any]) -> Workflow:
         return self.map_members(lambda model: model.settled(values))
 
-    def bind(self, binder: Binder) -> "Workflow":
+    def bind(self, binder: Binder) -> Workflow:
         post = binder.within("post")
         bound = evolve(
             self,
@@ -71,7 +71,7 @@ class Workflow(Model):
         )
         return bound if isinstance(self.given_model, Workflow) else bound._flattened()
 
-    def _flattened(self) -> "Workflow":
+    def _flattened(self) -> Workflow:
         """A choice may leave a workflow as the model. As one workflow, the plan shares its work."""
         inner = self.given_model
         if not isinstance(inner, Workflow) or inner.weights not in (None, self.weights):

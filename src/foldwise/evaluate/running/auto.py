@@ -110,7 +110,7 @@ class Auto:
             yield
         except StoreError:
             raise
-        except (CannotTravel, OSError):
+        except CannotTravel, OSError:
             self.budget.one_openmp_thread, self.budget.share = False, None
             if self.crew:
                 self.crew.disband(abruptly=False)

@@ -56,7 +56,7 @@ class Budget:
         self.one_openmp_thread = False
         self._applied: tuple[Any, ...] = ()
 
-    def __enter__(self) -> "Budget":
+    def __enter__(self) -> Budget:
         self._token = THREAD_SHARE.set(self.share)
         with _LIBRARIES.lock:
             _LIBRARIES.users += 1

@@ -16,7 +16,7 @@ from foldwise.evaluate.running.work import Numbers, Unit, Work
 _MOST_STRIKES = 3
 _SECONDS_BETWEEN_COUNTS = 1.0
 # For each piece of data, its copy on a cluster, which Dask frees when the data is dropped here.
-_SCATTERED: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
+_SCATTERED: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 def is_dask(workers: object) -> bool:

@@ -41,7 +41,7 @@ class Cost:
     each: float
     evidence: int
 
-    def merged(self, later: "Cost") -> "Cost":
+    def merged(self, later: Cost) -> Cost:
         if not later.evidence:
             return self if self.evidence else later
         total = self.evidence + later.evidence

@@ -123,7 +123,7 @@ class Crew:
                 if not worker.connection.poll():
                     return True
                 kind, content = worker.connection.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 return False
             self._take_in(worker, kind, content)
 

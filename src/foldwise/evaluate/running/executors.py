@@ -70,7 +70,7 @@ class _RemoteTask:
     share: int
 
     def __call__(self, *contents: bytes | None) -> _Done | _Lacking:
-        data, batch = found = list(map(_HELD.get, self.tokens, contents))
+        data, batch = found = list(map(_HELD.get, self.tokens, contents, strict=True))
         if data is None or batch is None:
             return _Lacking(tuple(t for t, f in zip(self.tokens, found, strict=True) if not f))
         cells: list[Cell] = []

@@ -9,7 +9,7 @@ from foldwise.evaluate.running.shipping import Parcel, pack
 from foldwise.evaluate.running.work import Work
 
 # The token that each piece of data was sent under. The pickle itself is not kept.
-_TOKENS: "weakref.WeakKeyDictionary[Any, tuple[str, bool]]" = weakref.WeakKeyDictionary()
+_TOKENS: weakref.WeakKeyDictionary[Any, tuple[str, bool]] = weakref.WeakKeyDictionary()
 
 
 @frozen(eq=False)
@@ -20,7 +20,7 @@ class Parcels:
     _packed: list[bytes]
 
     @classmethod
-    def of(cls, work: Work, inner_workers: Any, *, only_pure: bool = False) -> "Parcels":
+    def of(cls, work: Work, inner_workers: Any, *, only_pure: bool = False) -> Parcels:
         batch = pack(work.batch(inner_workers), work.batch_name, only_pure=only_pure)
         known = _TOKENS.get(work.data)
         if known and known[1] == only_pure:

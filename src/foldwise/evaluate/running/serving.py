@@ -101,7 +101,7 @@ class _Server:
         while self.connection.poll(_IDLE_SECONDS):
             try:
                 order, *arguments = self.connection.recv()
-            except (EOFError, ConnectionError):
+            except EOFError, ConnectionError:
                 return
             reply: tuple[str, Any]
             try:

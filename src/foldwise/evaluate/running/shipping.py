@@ -11,6 +11,7 @@ import sys
 import threading
 import uuid
 import weakref
+from annotationlib import Format, ForwardRef, get_annotations
 from collections.abc import Callable, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
@@ -21,13 +22,13 @@ from foldwise.core.display import brief
 from foldwise.core.errors import ArgumentError
 from foldwise.evaluate.cells import Cell, Note
 from foldwise.evaluate.running.effects import may_have_effects
-from foldwise.evaluate.usercode import is_users
+from foldwise.evaluate.usercode import is_users, resolved
 from foldwise.models.engine import Engine
 from foldwise.models.spec import MODEL_TYPES, ModelType
 
 # cloudpickle's list of modules to pickle by value belongs to the whole process.
 _BY_VALUE = threading.RLock()
-_SENT: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+_SENT: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 class CannotTravel(ArgumentError):
@@ -50,12 +51,29 @@ class Opened:
     copies: list[tuple[int, Any]]
 
 
+def _annotated_in_text(function: FunctionType) -> FunctionType:
+    """cloudpickle evaluates annotations, which may name what only a type checker imports."""
+    f = function
+    copy = FunctionType(
+        f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__, f.__kwdefaults__
+    )
+    copy.__module__, copy.__qualname__, copy.__doc__ = f.__module__, f.__qualname__, f.__doc__
+    copy.__annotations__ = get_annotations(f, format=Format.STRING)
+    vars(copy).update(vars(f))
+    return copy
+
+
 def _dumps(value: Any, reduce: Callable[[Any], Any]) -> bytes:
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, item: Any) -> Any:
-            return reduce(item) or super().reducer_override(item)
+            if isinstance(item, ForwardRef):  # in a dataclass's field; it holds its whole scope
+                return ForwardRef, (item.__forward_arg__,)
+            try:
+                return reduce(item) or super().reducer_override(item)
+            except NameError:
+                return super().reducer_override(_annotated_in_text(item))
 
     file = io.BytesIO()
     Pickler(file, pickle.HIGHEST_PROTOCOL).dump(value)
@@ -80,6 +98,8 @@ class _Packing:
             return _dumps((value, self.code), self.reduce)
 
     def reduce(self, item: Any) -> Any:
+        if (imported := resolved(item)) is not item:
+            return resolved, (imported,)
         if self.only_pure and may_have_effects(item):
             raise CannotTravel(f"{brief(item)} may have side effects.")
         if isinstance(item, ModelType) and item.__module__.startswith("foldwise."):

@@ -44,7 +44,7 @@ class Status:
         self._memory = mmap.mmap(self.file.fileno(), _SIZE)
 
     @classmethod
-    def create(cls) -> "Status":
+    def create(cls) -> Status:
         descriptor, path = tempfile.mkstemp(prefix="foldwise-worker-")
         with os.fdopen(descriptor, "wb") as file:
             file.write(bytes(_SIZE))

@@ -48,7 +48,7 @@ class Unit:
     def numbers(self) -> Numbers:
         return tuple(number for family in self.families for number in family)
 
-    def without(self, cells: Container[tuple[int, int]]) -> list["Unit"]:
+    def without(self, cells: Container[tuple[int, int]]) -> list[Unit]:
         """What is left when these splits and candidates are done: one unit, or none."""
         left = (tuple(n for n in f if (self.split, n) not in cells) for f in self.families)
         families = tuple(filter(None, left))
@@ -68,7 +68,7 @@ class Work(ABC):
     def frame(self) -> pl.DataFrame: ...
 
     @abstractmethod
-    def batch(self, workers: Any) -> "Callable[[Any], Work]":
+    def batch(self, workers: Any) -> Callable[[Any], Work]:
         """What makes this work of its `data` elsewhere, where inner searches get `workers`."""
 
     @abstractmethod
@@ -115,7 +115,7 @@ class Scoring(Work):
         families = (family for branch in branches for family in branch.families)
         return tuple(tuple(number for number, _ in candidates_of(f)) for f in families)
 
-    def batch(self, workers: Any) -> Callable[[Job], "Scoring"]:
+    def batch(self, workers: Any) -> Callable[[Job], Scoring]:
         control = evolve(self.control, workers=workers, extract=None)
         return functools.partial(Scoring, candidates=self.candidates, control=control)
 

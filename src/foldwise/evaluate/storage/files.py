@@ -75,7 +75,7 @@ def read_manifest(path: Path, format: str, version: int) -> dict[str, Any] | Non
     """None if it is missing or damaged. A newer format is refused."""
     try:
         manifest = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     if not isinstance(manifest, dict) or manifest.get("format") != format:
         return None

@@ -28,6 +28,7 @@ from foldwise.evaluate.usercode import (
     globals_used,
     imports,
     is_users,
+    module_members,
     names_users_module,
     references,
 )
@@ -211,7 +212,7 @@ def _imported(name: str) -> Any:
     if not names_users_module(name):
         return package_version(name)
     module = importlib.import_module(name)
-    return module, {n: v for n, v in sorted(vars(module).items()) if not n.startswith("__")}
+    return module, module_members(module)
 
 
 def _parts(value: Any) -> Iterator[Any]:

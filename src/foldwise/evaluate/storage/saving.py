@@ -161,5 +161,5 @@ def _metrics_from_json(records: Any) -> MetricSet | None:
         return MetricSet(
             [METRICS[r["name"]].configured(options_from_json(r["options"])) for r in records]
         )
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         return None

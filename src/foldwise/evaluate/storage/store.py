@@ -74,7 +74,7 @@ class Shelf:
 
 
 # A search sends many batches for one job. None is for a job that has no key.
-_SHELVES: "weakref.WeakKeyDictionary[Job, Shelf | None]" = weakref.WeakKeyDictionary()
+_SHELVES: weakref.WeakKeyDictionary[Job, Shelf | None] = weakref.WeakKeyDictionary()
 
 
 def _warn_of(what: str, problem: NoKey) -> None:

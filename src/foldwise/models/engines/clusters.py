@@ -26,7 +26,7 @@ class _Centroids:
     squares: Floats
 
     @classmethod
-    def of(cls, design: Design, codes: Ints) -> "_Centroids":
+    def of(cls, design: Design, codes: Ints) -> _Centroids:
         x, weights = design.matrix, row_weights(design)
         sums = np.transpose([np.bincount(codes, weights * column) for column in x.T])
         with np.errstate(invalid="ignore"):
@@ -64,7 +64,7 @@ class Clustered(EngineFit):
     centroids: _Centroids | None
 
     @classmethod
-    def of(cls, labeller: EngineFit, design: Design) -> "Clustered":
+    def of(cls, labeller: EngineFit, design: Design) -> Clustered:
         given = labeller.predict(design.x, CLUSTER).astype(np.int64)
         labels = given[np.sort(np.unique(given, return_index=True)[1])]
         numeric = all(isinstance(column, np.ndarray) for column in design.x.columns.values())

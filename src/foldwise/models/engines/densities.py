@@ -64,7 +64,7 @@ class _Sample:
     shares: Floats
 
     @classmethod
-    def of(cls, design: Design) -> "_Sample":
+    def of(cls, design: Design) -> _Sample:
         term, weights = _only_column(design), row_weights(design)
         x = design.x.numbers(term)[weights > 0]
         if np.ptp(x) == 0:

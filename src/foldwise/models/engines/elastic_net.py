@@ -44,7 +44,7 @@ class Scaling:
     deviations: Floats
 
     @classmethod
-    def of(cls, variances: Floats, means: Floats) -> "Scaling":
+    def of(cls, variances: Floats, means: Floats) -> Scaling:
         deviations = spreads(variances, means)
         varying = np.flatnonzero(deviations)
         return cls(means, varying, deviations[varying])
@@ -102,7 +102,7 @@ class Gaussian:
     unit: float
 
     @classmethod
-    def of(cls, design: Design) -> "Gaussian":
+    def of(cls, design: Design) -> Gaussian:
         y, weights = design.y, design.weights
         outcome = np.array([y])
         total, centre = centre_block(outcome, weights)
@@ -146,7 +146,7 @@ class Generalised:
     unit: float
 
     @classmethod
-    def of(cls, design: Design, likelihood: Likelihood) -> "Generalised":
+    def of(cls, design: Design, likelihood: Likelihood) -> Generalised:
         scores = np.broadcast_to(likelihood.null_scores()[:, None], likelihood.y.shape)
         variance = float(likelihood.at(scores).variances.max())
         unit = variance if variance > _NO_VARIANCE else 1.0

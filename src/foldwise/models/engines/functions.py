@@ -1,6 +1,5 @@
 """A user's two functions: what they are given, and how their answers are read."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import polars as pl
 from attrs import field, frozen
 
+from foldwise.core.checks import declared_signature
 from foldwise.core.errors import DataError, SpecError, counted, listed
 from foldwise.core.frames import as_frame, as_series, is_frame
 from foldwise.core.modes import Request
@@ -21,7 +21,7 @@ _ROUNDING = 1e-4
 
 
 def named_parameters(function: Callable[..., Any]) -> list[str]:
-    parameters = inspect.signature(function).parameters.values()
+    parameters = declared_signature(function).parameters.values()
     return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 

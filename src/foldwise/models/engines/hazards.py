@@ -37,7 +37,7 @@ class KaplanMeier(EngineFit):
     horizon: float
 
     @classmethod
-    def of(cls, design: Design) -> "KaplanMeier":
+    def of(cls, design: Design) -> KaplanMeier:
         return cls(kaplan_meier(design.y, design.weights), last_time(design))
 
     def answers(self, type: str) -> bool:
@@ -67,7 +67,7 @@ class ProportionalFit(EngineFit):
     @classmethod
     def of(
         cls, scores: EngineFit, design: Design, ties: Ties, centre: float = 0.0
-    ) -> "ProportionalFit":
+    ) -> ProportionalFit:
         trained = scores.predict(design.x, NUMERIC)
         baseline = PartialLikelihood.of(design, ties).baseline(trained)
         return cls(scores, baseline, float(trained.max()), centre, last_time(design))

@@ -19,7 +19,7 @@ def interpolated(function: Callable[[Floats], Floats], x: Floats) -> Floats:
     values = function(np.add.outer(starts, (nodes + 1) / 2).ravel()).reshape(-1, _NODES)
     # Not a matrix product, whose rounding would depend on the number of pieces.
     basis = chebyshev.chebvander(nodes, _NODES - 1)
-    series = np.asarray(sum(map(np.outer, basis, values.T))) * (2 / _NODES)
+    series = np.asarray(sum(map(np.outer, basis, values.T, strict=True))) * (2 / _NODES)
     series[0] /= 2
     within = 2 * (x - starts[piece]) - 1
 

@@ -25,7 +25,7 @@ class Scaling:
     factors: Floats
 
     @classmethod
-    def of(cls, values: Floats) -> "Scaling":
+    def of(cls, values: Floats) -> Scaling:
         means = values.mean(axis=0)
         deviations = spreads(values.var(axis=0, ddof=min(len(values) - 1, 1)), means)
         return cls(means, 1 / np.where(deviations > 0, deviations, np.inf))

@@ -67,7 +67,7 @@ class Neighborhood:
     y: Array = field(converter=read_only)
 
     @classmethod
-    def of(cls, design: Design, power: float, reach: int, scale: bool) -> "Neighborhood":
+    def of(cls, design: Design, power: float, reach: int, scale: bool) -> Neighborhood:
         points = design.x.matrix().T
         height, means = centre_block(points, None)
         deviations = spreads(np.vecdot(points, points) / max(height - 1, 1), means)

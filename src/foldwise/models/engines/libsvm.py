@@ -26,7 +26,7 @@ class Problem:
     y: Array
     weights: Floats | None
 
-    def take(self, index: Ints) -> "Problem":
+    def take(self, index: Ints) -> Problem:
         weights = None if self.weights is None else self.weights[index]
         return evolve(self, points=self.points[index], y=self.y[index], weights=weights)
 
@@ -62,7 +62,7 @@ class Machines:
     @classmethod
     def fit(
         cls, unfitted: Sequence[Any], kernel: Kernel, problem: Problem, matrix: Floats | None
-    ) -> "Machines":
+    ) -> Machines:
         """`matrix` is the kernel between the problem's rows, if that fits in memory."""
         from sklearn import config_context
 

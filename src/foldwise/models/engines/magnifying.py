@@ -46,7 +46,7 @@ class Magnified:
     y_origin: float = 0.0
 
     @classmethod
-    def of(cls, design: Design, settings: Settings) -> "Magnified":
+    def of(cls, design: Design, settings: Settings) -> Magnified:
         check_single_precision(design.x)
         matrix, factors = design.cached("magnified", lambda: _columns(design))
         in_its_units = not _IN_THE_OUTCOMES_UNITS.isdisjoint(settings.engine_args)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 from attrs import frozen
@@ -10,8 +9,6 @@ from attrs import frozen
 from foldwise.core.errors import DataError
 from foldwise.core.threads import on_threads, thread_limit, threads_for
 from foldwise.core.values import Array, Floats
-
-T = TypeVar("T")
 
 # A block stays in the processor's cache, yet is long enough to repay a slice of every column.
 _BLOCK_CELLS = 2**19
@@ -22,7 +19,7 @@ _FEWEST_TO_COUNT = 32
 ROUNDING = 1e-12
 
 
-def by_blocks(
+def by_blocks[T](
     work: Callable[[slice, Floats], T], columns: Sequence[Array], height: int
 ) -> Iterator[T]:
     """`work` on each run of rows, which it is given with a new array of (columns, rows)."""
@@ -51,7 +48,7 @@ class Moments:
     gram: Floats
 
     @classmethod
-    def of(cls, columns: Sequence[Array], weights: Floats | None) -> "Moments":
+    def of(cls, columns: Sequence[Array], weights: Floats | None) -> Moments:
         """Each block is centred on its own means, so that large offsets cost no digits."""
         height = len(columns[0])
         if weights is None and height <= _FEWEST_BLOCK_ROWS:
@@ -79,7 +76,7 @@ class Moments:
         return cls(total, means, gram + between @ between.T)
 
     @classmethod
-    def _with_dummies(cls, columns: Sequence[Array], binary: Array) -> "Moments":
+    def _with_dummies(cls, columns: Sequence[Array], binary: Array) -> Moments:
         """The products of two dummies are counted as bits, which is several times faster."""
         height, order, count = len(columns[0]), np.argsort(~binary), int(binary.sum())
         ordered = [columns[j] for j in order]
@@ -101,7 +98,7 @@ class Moments:
         return cls(height, means[back], gram[back][:, back])
 
     @classmethod
-    def _of_block(cls, block: Floats, weights: Floats | None) -> "Moments":
+    def _of_block(cls, block: Floats, weights: Floats | None) -> Moments:
         return cls(*centre_block(block, weights), block @ block.T)
 
 

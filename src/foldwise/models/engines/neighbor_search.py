@@ -41,7 +41,7 @@ class NeighborIndex:
     tree: Any
 
     @classmethod
-    def of(cls, points: Floats, power: float, reach: int) -> "NeighborIndex":
+    def of(cls, points: Floats, power: float, reach: int) -> NeighborIndex:
         width, height = points.shape
         positions = _without_surplus_copies(points, reach)
         points, tree = points.take(positions, axis=1), None

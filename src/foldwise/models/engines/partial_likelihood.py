@@ -48,7 +48,7 @@ class RiskSets:
     passed: Ints
 
     @classmethod
-    def of(cls, time: Floats, events: Ints, ties: Ties) -> "RiskSets":
+    def of(cls, time: Floats, events: Ints, ties: Ties) -> RiskSets:
         """`events` are the rows whose event counts."""
         events = events[np.argsort(time[events], kind="stable")]
         times, firsts, tie, sizes = np.unique(time[events], True, True, True)

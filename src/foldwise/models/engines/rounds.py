@@ -66,7 +66,7 @@ class Run:
     sign: int = 1
 
     @classmethod
-    def stopped(cls, booster: Booster, scores: Sequence[float], best: int) -> "Run":
+    def stopped(cls, booster: Booster, scores: Sequence[float], best: int) -> Run:
         """The round that the library found `best` shows which way its metric points."""
         sign = -1 if scores[best - 1] > min(scores) else 1
         return cls(booster, sign * np.array(scores), sign)

@@ -158,7 +158,7 @@ class Template:
     numbered: bool
 
     @classmethod
-    def of(cls, args: Mapping[str, Any]) -> "Template":
+    def of(cls, args: Mapping[str, Any]) -> Template:
         estimator = _configured(args)
         params = estimator.get_params()
         unset = (name for name, value in params.items() if value is None)

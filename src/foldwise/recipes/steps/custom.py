@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from attrs import frozen
 
+from foldwise.core.checks import declared_signature
 from foldwise.core.display import brief, numbered
 from foldwise.core.errors import ArgumentError, DataError, suggest
 from foldwise.core.frames import as_frame, check_new_names, is_frame
@@ -46,7 +47,7 @@ class Delegated(Learned):
         terms: tuple[str, ...],
         transform: Callable[[Table], Table],
         made: Table,
-    ) -> tuple["Delegated", Rows]:
+    ) -> tuple[Delegated, Rows]:
         check_new_names(train.table.drop(terms).columns, made.columns, "It")
         learned = cls(terms, transform, Blueprint.like(made))
         return learned, train.rows.with_table(learned._placed(train.table, made))
@@ -194,7 +195,7 @@ class _Applied:
 
 def _own_arguments(function: Callable[..., Any], leading: int) -> dict[str, inspect.Parameter]:
     """Those that follow what the step itself passes, as keywords."""
-    rest = list(inspect.signature(function).parameters.values())[leading:]
+    rest = list(declared_signature(function).parameters.values())[leading:]
     named = [p for p in rest if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     return {p.name: p.replace(kind=p.KEYWORD_ONLY) for p in named}
 

@@ -35,7 +35,7 @@ class _Urn:
     whole: bool = False
 
     @classmethod
-    def of(cls, values: Array, counts: Ints, **more: Any) -> "_Urn":
+    def of(cls, values: Array, counts: Ints, **more: Any) -> _Urn:
         return cls(values, np.append(0, counts.cumsum() / counts.sum()), **more)
 
     def draw(self, uniform: Floats) -> Array | Nominal:
@@ -71,7 +71,7 @@ class Drawn(Learned):
     def tidy(self) -> pl.DataFrame:
         return terms_frame(self.urns, **{"value": [*self.floors.values()]} if self.floors else {})
 
-    def with_training(self, train: Training) -> tuple["Drawn", Rows]:
+    def with_training(self, train: Training) -> tuple[Drawn, Rows]:
         scattered = evolve(self, dice=evolve(self.dice, training=True))
         return self, train.rows.with_table(scattered.apply(train.table))
 

@@ -39,7 +39,7 @@ class Recoding:
     @classmethod
     def adding(
         cls, level: str, kept: Sequence[str], column: Nominal, name: str, **targets: Any
-    ) -> "Recoding":
+    ) -> Recoding:
         """The `kept` levels, and a new one that is set aside."""
         if level in kept:
             raise DataError(
@@ -62,7 +62,7 @@ class Recoding:
         rest, missing = position.get(self.rest, MISSING), position.get(self.missing, MISSING)
         return read_only([*(position.get(level, rest) for level in old), missing], np.int32)
 
-    def ready_for(self, column: Nominal) -> "Recoding":
+    def ready_for(self, column: Nominal) -> Recoding:
         """With the work done for the training levels, which most batches have."""
         return evolve(self, source=column.levels, usual=self._lookup(column.levels, self.levels))
 

@@ -86,7 +86,7 @@ class _Finite(Learned):
     ranges: dict[str, tuple[float, float]]
 
     @classmethod
-    def learn(cls, train: Training, names: Names) -> "_Finite":
+    def learn(cls, train: Training, names: Names) -> _Finite:
         finite = ((x := train.table.numbers(name))[np.isfinite(x)] for name in names)
         ranges = ((x.min(), x.max()) if len(x) else (0.0, 0.0) for x in finite)
         return cls(dict(zip(names, ranges, strict=True)))

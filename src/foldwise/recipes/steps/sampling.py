@@ -143,7 +143,7 @@ def step_downsample(
 
 
 def _pairs(
-    x: Floats, rows: Ints, count: int, neighbors: int, rng: "np.random.Generator"
+    x: Floats, rows: Ints, count: int, neighbors: int, rng: np.random.Generator
 ) -> tuple[Ints, Ints]:
     """Parents, used as evenly as possible, and for each one of its nearest neighbours."""
     from sklearn.neighbors import NearestNeighbors

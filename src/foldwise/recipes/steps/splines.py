@@ -35,7 +35,7 @@ class Polynomials:
     norms: tuple[float, ...]
 
     @classmethod
-    def on(cls, x: Floats, degree: int) -> "Polynomials":
+    def on(cls, x: Floats, degree: int) -> Polynomials:
         centres, norms = [], [float(np.sqrt(len(x)))]
         before, current, spare = np.zeros((3, len(x)))
         current += 1 / norms[0]
