@@ -1,5 +1,6 @@
 import os
 import signal
+from concurrent.futures import CancelledError
 
 import polars as pl
 import pytest
@@ -77,3 +78,17 @@ def test_a_fit_that_kills_every_worker_is_a_row(client):
     others = pl.col("k") != 2
     assert result.filter(others).equals(tuned(shifted(), FOLDS[:1]).filter(others))
     assert collect_notes(result).select("location", "type").rows() == [("worker", "error")]
+
+
+def test_a_result_that_dies_with_its_worker_is_computed_again(client, monkeypatch):
+    gather, losses = client._gather, [CancelledError()]
+
+    async def losing(*args, **kwargs):
+        """What Dask does when a finished task and its data are gone before it is fetched."""
+        if losses:
+            raise losses.pop()
+        return await gather(*args, **kwargs)
+
+    monkeypatch.setattr(client, "_gather", losing)
+    assert tuned(shifted(), workers=client) == tuned(shifted())
+    assert not losses

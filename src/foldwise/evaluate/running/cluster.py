@@ -27,6 +27,26 @@ def threads_of(client: Any) -> int:
     return max(int(sum(client.nthreads().values())), 1)
 
 
+def _fetched(remote: Any) -> futures.Future[Any]:
+    """A Dask future as a standard one.
+
+    Those of `client.get_executor()` never end if a result dies with its worker before it is
+    fetched.
+    """
+    local: futures.Future[Any] = futures.Future()
+
+    def fetch(done: Any) -> None:
+        if local.set_running_or_notify_cancel():
+            try:
+                local.set_result(done.result())
+            except BaseException as error:
+                local.set_exception(error)
+
+    local.add_done_callback(lambda _: local.cancelled() and remote.cancel())
+    remote.add_done_callback(fetch)
+    return local
+
+
 class OnCluster(OnProcesses):
     """Dask redoes the task of a worker that died, and gives up after a few deaths.
 
@@ -37,7 +57,6 @@ class OnCluster(OnProcesses):
     def __init__(self, client: Any, width: int, work: Work, backlog: Backlog) -> None:
         super().__init__(client, width, work, backlog)
         self.share, self.counted = 1, time.monotonic()
-        self.submitter = client.get_executor(pure=False)
         self.batch: Any = None
         self.strikes: Counter[tuple[int, Numbers]] = Counter()
         self.suspects: list[Unit] = []
@@ -61,8 +80,7 @@ class OnCluster(OnProcesses):
         shared = _SCATTERED[self.work.data] = self._scattered(_SCATTERED.get(self.work.data), data)
         self.batch = self._scattered(self.batch, batch)
         self.parcels.drop_data()
-        future: futures.Future[Any] = self.submitter.submit(self.task(units), shared, self.batch)
-        return future
+        return _fetched(self.executor.submit(self.task(units), shared, self.batch, pure=False))
 
     def _scattered(self, known: Any, content: Callable[[], bytes]) -> Any:
         client = self.executor
